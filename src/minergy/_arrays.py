@@ -1,5 +1,6 @@
 """The boundary between users' values and checked NumPy arrays."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,41 @@ INT64_MAX = 2**63 - 1
 _READY = {np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")}
 
 
+def as_array(values: Any, name: str) -> Array:
+    """`values` as an array of whatever type they have. A PyTorch tensor shares its memory if NumPy has its type."""
+    try:
+        return np.asarray(_without_tensors(values, name))
+    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+
+
+def _without_tensors(values: Any, name: str) -> Any:
+    if (torch := sys.modules.get("torch")) is None:  # then nobody holds a tensor
+        return values
+    if isinstance(values, (list, tuple)) and values and isinstance(values[0], torch.Tensor):
+        return [_without_tensors(item, name) for item in values]
+    if not isinstance(values, torch.Tensor):
+        return values
+    if values.device.type != "cpu":
+        raise InputError(f"{name} is a tensor on the device {str(values.device)!r}; move it to the CPU with .cpu()")
+    narrow = values.is_floating_point() and values.element_size() < 4  # NumPy lacks bfloat16
+    return (values.detach().float() if narrow else values).numpy(force=True)
+
+
+def is_boolean(values: Any) -> bool:
+    """Whether values that `as_numbers` has accepted, and turned into 0 and 1, were booleans."""
+    return bool(as_array(values, "values").dtype == bool)
+
+
 def as_numbers(values: ArrayLike, name: str) -> Array:
     """`values` as an array of native integers, float32 or float64, without a copy where it already is one."""
     if type(values) is np.ndarray and values.dtype in _READY:
         return values
-    try:
-        array = np.asarray(values.detach() if hasattr(values, "detach") else values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from None
+    if hasattr(values, "tocoo"):
+        raise InputError(f"{name} is a sparse matrix; pass its .toarray(), or use sparse_graph for an adjacency matrix")
+    array = as_array(values, name)
     kind = array.dtype.kind
     if hasattr(values, "mask") and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries, the first at {first(np.ma.getmask(values))}; fill them")

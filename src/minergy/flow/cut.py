@@ -74,3 +74,8 @@ class Cut:
     def __repr__(self) -> str:
         side = f"{np.count_nonzero(self.source_side)} of {self.source_side.size} nodes on the source side"
         return f"Cut(value={self.value}, status={self.status!r}, {side})"
+
+    def _repr_html_(self) -> str:
+        from minergy._show import cut_rows, html_table  # here, so that the kernels' stamps leave it out
+
+        return html_table("Cut", cut_rows(self), self.source_side)

@@ -1,6 +1,7 @@
 """The energy to minimise, checked once, and the one definition of its value."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from minergy._arrays import (
     first,
     frozen,
     integer_type,
+    is_boolean,
     refuse,
 )
 from minergy._survey import Extent
@@ -94,6 +96,7 @@ class Model:
             raise InputError(
                 f"unary has shape {unary.shape}; expected shape ({', '.join(map(str, topology.shape))}, L), "
                 "with the costs of the L labels along the last axis"
+                + ("; move the first axis there" if tuple(unary.shape[1:]) == topology.shape else "")
             )
         if isinstance(pairwise, type):
             raise InputError(f"pairwise is the class {pairwise.__name__}; call it, as in {pairwise.__name__}()")
@@ -125,7 +128,9 @@ class Model:
 
     def __repr__(self) -> str:
         pairwise = self.pairwise if isinstance(self.pairwise, Distance) else f"tables {self.pairwise.shape}"
-        return f"Model({self.topology!r}, {self.n_labels} labels, {pairwise})"
+        more = ["fixed sites"] * (self.pins is not None) + ["label costs"] * bool(self.label_costs)
+        more += [f"{count} {kind}" for kind, count in Counter(type(term).__name__ for term in self.terms).items()]
+        return f"Model({', '.join([repr(self.topology), f'{self.n_labels} labels', str(pairwise), *more])})"
 
     def replace(self, **changes: Any) -> "Model":
         """A new model with some of the constructor's arguments changed."""
@@ -250,7 +255,7 @@ class Model:
     def _checked_fixed(self, fixed: Any) -> Costs:
         pins = as_costs(fixed, "fixed")
         in_memory = isinstance(pins, np.ndarray)
-        if (np.asarray(fixed) if in_memory else pins).dtype == bool:
+        if is_boolean(fixed) if in_memory else pins.dtype == bool:
             raise InputError("fixed is boolean; give a label per site and -1 where free, as np.where(mask, label, -1)")
         if in_memory:
             return frozen(self.checked_labels(read(pins), "fixed", -1).astype(integer_type(self.n_labels), order="C"))

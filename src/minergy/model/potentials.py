@@ -52,11 +52,11 @@ class Potts(Distance):
 
 @dataclass(frozen=True)
 class Linear(Distance):
-    """min(|a - b|, cap)."""
+    """min(|a - b|, cap) between labels a and b. Without `cap` it is convex, and minimised exactly."""
 
 
 @dataclass(frozen=True)
 class Quadratic(Distance):
-    """min((a - b)², cap)."""
+    """min((a - b)², cap) between labels a and b. Without `cap` it is convex, and minimised exactly."""
 
     power: ClassVar[int] = 2

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_indices, as_numbers, check_shape, frozen, refuse
+from minergy._arrays import Array, as_indices, as_numbers, check_shape, frozen, is_boolean, refuse
 from minergy.errors import InputError
 from minergy.model.terms import Term, check_sites
 from minergy.topology import Topology
@@ -136,7 +136,7 @@ def _checked_cliques(cliques: Iterable[ArrayLike]) -> list[Array]:
     for i, clique in enumerate(cliques):
         listed = sorted(clique) if isinstance(clique, (set, frozenset)) else clique
         given = as_numbers(listed, f"cliques[{i}]")
-        if np.asarray(listed).dtype == bool or given.ndim != 1 or not given.size:
+        if is_boolean(listed) or given.ndim != 1 or not given.size:
             raise InputError(
                 f"cliques[{i}] must be a list of one or more flat indices; for a mask use np.flatnonzero, "
                 "and for a map of superpixels RobustPn.from_segments"

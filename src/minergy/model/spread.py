@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, Number, as_indices, as_numbers, check_shape, exact_sum, frozen, refuse
+from minergy._arrays import Array, Number, as_array, as_indices, as_numbers, check_shape, exact_sum, frozen, refuse
 from minergy.errors import InputError
 from minergy.model.costs import weigh
 from minergy.model.terms import Term, check_sites
@@ -36,7 +36,7 @@ class Spread(Term):
             raise InputError(f"cliques is {cliques!r}; it must be a list of lists of sites")
         members = []
         for i, clique in enumerate(cliques):
-            given = np.asarray(sorted(clique) if isinstance(clique, (set, frozenset)) else clique)
+            given = as_array(sorted(clique) if isinstance(clique, (set, frozenset)) else clique, f"cliques[{i}]")
             if given.dtype == bool or given.ndim != 1 or not given.size:
                 raise InputError(f"cliques[{i}] must list one or more flat indices; for a mask use np.flatnonzero")
             members.append(as_indices(given, f"cliques[{i}]", 0, 2**62))

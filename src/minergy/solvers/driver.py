@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, Number, check_shape
+from minergy._arrays import Array, Number, as_array, check_shape
 from minergy._run import Callback, Progress, Run, Status, check_amount
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Model
@@ -57,6 +57,7 @@ def minimize(
     run = Run(threads, time_limit, memory_limit, callback)
     check_amount(tolerance, "tolerance", "a relative gap")
     if out is not None:
+        out = as_array(out, "out") if hasattr(out, "detach") else out  # a view of the tensor
         _check_out(out, model)
     method = _checked_solver(solver, model)
     job = Job(_checked_init(init, model), tolerance if math.prod(model.unary.shape) > SMALL else 0, run, out)

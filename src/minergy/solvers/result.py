@@ -48,3 +48,13 @@ class Result:
             f"Result(status={self.status!r}, energy={self.energy}, bound={self.bound}, gap={self.gap:.3g}, "
             f"solver={self.solver!r})"
         )
+
+    def __str__(self) -> str:
+        from minergy._show import result_rows, text_table  # here, so that the kernels' stamps leave it out
+
+        return text_table(result_rows(self))
+
+    def _repr_html_(self) -> str:
+        from minergy._show import html_table, result_rows
+
+        return html_table("Result", result_rows(self), self.labels)

@@ -93,4 +93,10 @@ class Topology(ABC):
 def check_topology(topology: Any) -> None:
     """Refuse anything but a Grid or a Graph."""
     if not isinstance(topology, Topology):
-        raise InputError(f"topology is a {type(topology).__name__}; pass Grid(shape) or Graph(n, edges)")
+        advice = "Grid(shape) or Graph(n, edges)"
+        if hasattr(topology, "tocoo") or hasattr(topology, "is_multigraph"):
+            advice = f"{'sparse' if hasattr(topology, 'tocoo') else 'networkx'}_graph(topology).graph"
+        elif isinstance(getattr(topology, "graph", None), Topology):
+            advice = "its attribute graph"
+        kind = "NetworkX graph" if hasattr(topology, "is_multigraph") else type(topology).__name__
+        raise InputError(f"topology is a {kind}; pass {advice}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_indices, as_numbers, check_shape
+from minergy._arrays import Array, as_indices, as_numbers, check_shape, is_boolean
 from minergy._run import Progress, Run
 from minergy.errors import InputError, UnsupportedError
 from minergy.flow import Network
@@ -167,7 +167,7 @@ class _Ground:
 def _sites(where: Any, grid: Grid) -> Array:
     """Sorted flat indices."""
     given = as_numbers(where, "where")
-    if np.asarray(where).dtype == bool:
+    if is_boolean(where):
         check_shape(given, "where", grid.shape)
         sites = np.flatnonzero(given.view(bool))
     elif not given.size:

@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._show import PALETTE, RAMP
 from minergy.vision.pixels import sample_sites
 
 Colour = tuple[int, int, int]
 
-# Okabe and Ito's colours, which people with colour blindness can tell apart.
-_PALETTE = [(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (86, 180, 233)]
-_RAMP = [(30, 20, 90), (40, 100, 170), (40, 170, 150), (170, 210, 70), (255, 235, 130)]
 _TINT = 0.3
 _PANEL = 384  # pixels along the longest side of a volume
 
@@ -67,8 +65,8 @@ def volume_overlay(
 
 def heat_map(values: Array, low: float, high: float) -> Array:
     """Values from `low` to `high` as colours from dark blue to light yellow."""
-    stops = np.linspace(low, max(high, low + 1), len(_RAMP))
-    return np.stack([np.interp(values, stops, channel) for channel in np.transpose(_RAMP)], axis=-1).astype(np.uint8)
+    stops = np.linspace(low, max(high, low + 1), len(RAMP))
+    return np.stack([np.interp(values, stops, channel) for channel in np.transpose(RAMP)], axis=-1).astype(np.uint8)
 
 
 def _colour_table(labels: Array, colours: Mapping[int, Colour] | None) -> dict[int, Colour]:
@@ -77,8 +75,8 @@ def _colour_table(labels: Array, colours: Mapping[int, Colour] | None) -> dict[i
 
 
 def _nth_colour(rank: int) -> Colour:
-    if rank < len(_PALETTE):
-        return _PALETTE[rank]
+    if rank < len(PALETTE):
+        return PALETTE[rank]
     red, green, blue = (round(255 * x) for x in colorsys.hsv_to_rgb(rank * 0.618 % 1, 0.75, 1))
     return red, green, blue
 

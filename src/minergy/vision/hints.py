@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_indices, as_numbers, check_shape, first
+from minergy._arrays import Array, as_indices, as_numbers, check_shape, first, is_boolean
 from minergy.errors import InputError
 from minergy.model import Model
 from minergy.topology import Grid
@@ -172,7 +172,7 @@ def _strokes_as_fixed(request: Request, shape: tuple[int, ...]) -> tuple[Array, 
         return np.full(shape, -1, np.int8), request.mask
     marks = as_indices(given, name, -1, 1) if name == "fixed" else as_indices(given, name, -(2**62), 2**62)
     check_shape(marks, name, shape)
-    if np.asarray(given).dtype == bool or marks.max() > 2:
+    if is_boolean(given) or marks.max() > 2:
         raise InputError(
             f"{name} {'is boolean' if marks.max() <= 2 else f'holds {marks.max()}'}; mark the background with 1 and "
             "the object with 2 in seeds, or with 0 and 1 in fixed, which is -1 where free"

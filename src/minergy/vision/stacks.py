@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minergy._arrays import Array, as_numbers, integer_type
+from minergy._arrays import Array, as_numbers, integer_type, is_boolean
 from minergy.errors import InputError
 from minergy.model import Model
 from minergy.model.costs import read
@@ -36,8 +36,7 @@ def unstacked(request: Request, batch_axis: int) -> tuple[list[Request], int]:
         sites = np.moveaxis(array, extra[name], -1) if name in extra else array
         if sites.shape[place : place + 1] != (count,):
             raise InputError(f"{name} has shape {array.shape}; it must hold {count} images along batch_axis")
-        is_boolean = np.asarray(getattr(request, name)).dtype == bool
-        arrays[name] = np.moveaxis(sites.view(bool) if is_boolean else sites, place, 0)
+        arrays[name] = np.moveaxis(sites.view(bool) if is_boolean(getattr(request, name)) else sites, place, 0)
     if request.box is not None:
         boxes = as_numbers(request.box, "box")
         if boxes.shape[:-1] not in ((), (count,)):

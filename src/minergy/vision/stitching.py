@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_indices, as_numbers, check_shape, first
+from minergy._arrays import Array, as_indices, as_numbers, check_shape, first, is_boolean
 from minergy.errors import InputError
 from minergy.model import Model
 from minergy.solvers import Result, minimize
@@ -90,7 +90,7 @@ def _model(pictures: list[Array], masks: Sequence[ArrayLike | None] | None, fixe
     present = np.stack(list(_masks(masks, pictures)))
     if fixed is not None:
         given, fixed = fixed, as_indices(fixed, "fixed", -1, count - 1)
-        if np.asarray(given).dtype == bool:
+        if is_boolean(given):
             raise InputError("fixed is boolean; give a picture per pixel and -1 where free, as np.where(mask, 1, -1)")
         check_shape(fixed, "fixed", shape)
         if (lacking := (fixed >= 0) & ~np.take_along_axis(present, fixed[None].astype(np.intp), axis=0)[0]).any():

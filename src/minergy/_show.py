@@ -1,0 +1,95 @@
+"""Answers as small tables, in text for a terminal and in HTML for a notebook. No array is printed or loaded whole."""
+
+import base64
+import html
+import io
+import math
+from typing import Any
+
+import numpy as np
+
+from minergy._arrays import Array, Number
+
+Rows = dict[str, str]
+
+# Okabe and Ito's colours, which people with colour blindness can tell apart.
+PALETTE = [(0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (86, 180, 233)]
+RAMP = [(30, 20, 90), (40, 100, 170), (40, 170, 150), (170, 210, 70), (255, 235, 130)]
+_SIDE = 192  # pixels along the longer side of a picture
+
+
+def result_rows(result: Any) -> Rows:
+    """What there is to say about a `Result`."""
+    rows = {"status": result.status, "energy": _number(result.energy), "bound": "none"}
+    if result.bound > -math.inf:
+        rows["bound"] = _number(result.bound)
+    if result.gap < math.inf:
+        rows["gap"] = f"{100 * result.gap:.3g}%" if result.gap < 1 else f"{result.gap:,.0%}"
+    if result.status != "optimal" and any(result.proven.strides) and (proven := np.count_nonzero(result.proven)):
+        rows["proven"] = f"{proven:,} of {result.proven.size:,} sites"
+    return rows | {"solver": result.solver, "labels": _described(result.labels)}
+
+
+def cut_rows(cut: Any) -> Rows:
+    """What there is to say about a `Cut`."""
+    rows = {"status": cut.status, "value": _number(cut.value)}
+    if cut.status != "optimal":
+        rows["bound"] = _number(cut.bound)
+    return rows | {"source side": f"{np.count_nonzero(cut.source_side):,} of {cut.source_side.size:,} nodes"}
+
+
+def text_table(rows: Rows) -> str:
+    """One line per row, with the values aligned."""
+    width = max(map(len, rows))
+    return "\n".join(f"{name:>{width}}: {value}" for name, value in rows.items())
+
+
+def html_table(title: str, rows: Rows, labels: Any) -> str:
+    """The rows, beside a picture of 2-D labels or of the middle slice of 3-D ones."""
+    cells = "".join(
+        f'<tr><th>{html.escape(name)}</th><td style="text-align:left">{html.escape(value)}</td></tr>'
+        for name, value in rows.items()
+    )
+    table = f"<table><caption>{html.escape(title)}</caption>{cells}</table>"
+    return f'<div style="display:flex;flex-wrap:wrap;gap:1em;align-items:center">{table}{_picture(labels)}</div>'
+
+
+def _number(value: Number) -> str:
+    return f"{value:,.10g}" if isinstance(value, float) else f"{value:,}"
+
+
+def _described(labels: Any) -> str:
+    text = f"shape {tuple(labels.shape)}"
+    if not _in_memory(labels):
+        return f"{text}, in a store"
+    return f"{text}, from {labels.min():.10g} to {labels.max():.10g}" if labels.size else text
+
+
+def _in_memory(labels: Any) -> bool:
+    return isinstance(labels, np.ndarray) and not isinstance(labels, np.memmap)
+
+
+def _picture(labels: Any) -> str:
+    if not (_in_memory(labels) and labels.ndim in (2, 3) and labels.size):
+        return ""
+    from PIL import Image
+
+    plane, caption = (labels, "labels") if labels.ndim == 2 else (labels[len(labels) // 2], "the middle slice")
+    step = -(-max(plane.shape) // _SIDE)
+    plane, file = plane[::step, ::step], io.BytesIO()
+    Image.fromarray(_coloured(plane)).save(file, "PNG")
+    height, width = (side * (_SIDE // max(plane.shape)) for side in plane.shape)
+    return (
+        f'<img alt="{caption}" title="{caption}" width="{width}" height="{height}" style="image-rendering:pixelated" '
+        f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+    )
+
+
+def _coloured(plane: Array) -> Array:
+    """RGB with a colour for each of a few values, or else a ramp over their order. A lowest value of -1 is grey."""
+    values, ranks = np.unique(plane, return_inverse=True)
+    count = len(values) - (outside := int(values[0] == -1))
+    stops = np.linspace(0, len(RAMP) - 1, count)
+    ramp = np.transpose([np.interp(stops, range(len(RAMP)), channel) for channel in np.transpose(RAMP)])
+    colours = [(128, 128, 128)] * outside + list(PALETTE if count <= len(PALETTE) else ramp)
+    return np.asarray(np.array(colours, np.uint8)[ranks.reshape(plane.shape)])

@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from minergy.errors import *  # noqa: F403
     from minergy.flow import *  # noqa: F403
+    from minergy.interop import *  # noqa: F403
     from minergy.io import *  # noqa: F403
     from minergy.model import *  # noqa: F403
     from minergy.solvers import *  # noqa: F403
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from minergy.vision import *  # noqa: F403
 
 # Each package's `__all__` is offered here. They load on first use, so that `minergy --help` does not wait for Numba.
-_PACKAGES = "errors", "topology", "flow", "model", "io", "solvers", "vision"
+_PACKAGES = "errors", "topology", "flow", "interop", "model", "io", "solvers", "vision"
 
 
 def __getattr__(name: str) -> Any:

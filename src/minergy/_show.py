@@ -30,12 +30,13 @@ def result_rows(result: Any) -> Rows:
     return rows | {"solver": result.solver, "labels": _described(result.labels)}
 
 
-def cut_rows(cut: Any) -> Rows:
-    """What there is to say about a `Cut`."""
+def cut_rows(cut: Any, side: Array | None = None) -> Rows:
+    """What there is to say about a cut. `side` stands in for a source side that is not an array."""
+    side = cut.source_side if side is None else side
     rows = {"status": cut.status, "value": _number(cut.value)}
     if cut.status != "optimal":
         rows["bound"] = _number(cut.bound)
-    return rows | {"source side": f"{np.count_nonzero(cut.source_side):,} of {cut.source_side.size:,} nodes"}
+    return rows | {"source side": f"{np.count_nonzero(side):,} of {side.size:,} nodes"}
 
 
 def text_table(rows: Rows) -> str:

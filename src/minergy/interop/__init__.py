@@ -1,0 +1,6 @@
+"""Graphs as NetworkX and SciPy hold them, and answers in their terms."""
+
+from minergy.interop.named import NamedGraph, networkx_graph
+from minergy.interop.two_terminals import NodeCut, minimum_cut
+
+__all__ = ["NamedGraph", "NodeCut", "minimum_cut", "networkx_graph"]

@@ -63,7 +63,10 @@ def _described(labels: Any) -> str:
     text = f"shape {tuple(labels.shape)}"
     if not _in_memory(labels):
         return f"{text}, in a store"
-    return f"{text}, from {labels.min():.10g} to {labels.max():.10g}" if labels.size else text
+    if not labels.size:
+        return text
+    low, high = (end.reduce(labels, None) for end in (np.fmin, np.fmax))  # real labels are NaN outside the mask
+    return f"{text}, from {low:.6g} to {high:.6g}"
 
 
 def _in_memory(labels: Any) -> bool:

@@ -39,10 +39,11 @@ class Cutout:
     ----------
     image, **arguments : as for `segment`, with two classes, and nothing that one cut cannot minimise.
     threads : all cores by default. The labels do not depend on it.
+    callback : as in `minimize`, for the first cut. If it stops that, the next stroke goes on from there.
 
     Attributes
     ----------
-    result : the exact optimum of `model`. At first it is what `segment` returns.
+    result : the exact optimum of `model`, unless a callback stopped it. At first it is what `segment` returns.
 
     Examples
     --------
@@ -53,8 +54,15 @@ class Cutout:
     (200, 100)
     """
 
-    def __init__(self, image: ArrayLike | None = None, *, threads: int | None = None, **arguments: Any) -> None:
-        request, self._threads = Request(image, **arguments), Run(threads).threads
+    def __init__(
+        self,
+        image: ArrayLike | None = None,
+        *,
+        threads: int | None = None,
+        callback: Callback | None = None,
+        **arguments: Any,
+    ) -> None:
+        request, self._threads = Request(image, **arguments), Run(threads, callback=callback).threads
         if request.batch_axis is not None:
             raise UnsupportedError("a Cutout holds one image; make one for each in place of batch_axis")
         model, self._nat, self._values, channels = finished_draft(request)
@@ -74,7 +82,7 @@ class Cutout:
         self._fixed = np.full(grid.size, -1, np.int8) if model.fixed is None else model.fixed.astype(np.int8).ravel()
         source, sink = (x.reshape(grid.shape) for x in self._terminals(slice(None)))
         self._network = Network(grid, capacity=read(model.weights), source=source, sink=sink, threads=threads)
-        self._solve(Run(threads))
+        self._solve(Run(threads, callback=callback))
 
     @property
     def model(self) -> Model:
@@ -83,7 +91,7 @@ class Cutout:
         unary, fixed = self._unary.reshape(*shape, 2).copy(), self._fixed.reshape(shape)
         return Model(self._grid, unary, weights=self._weights, fixed=fixed)
 
-    def stroke(self, where: Any, label: int, *, reach: float = 1.0) -> Result:
+    def stroke(self, where: Any, label: int, *, reach: float = 1.0, callback: Callback | None = None) -> Result:
         """Mark some sites, and return the new result. Earlier results stay as they were.
 
         Parameters
@@ -92,8 +100,9 @@ class Cutout:
             coordinate arrays such as `skimage.draw.line` returns. Sites beyond the image or the mask are left out.
         label : one of the result's two values. It replaces earlier strokes there, and holds outside the box too.
         reach : how far the stroke counts beyond its own sites, relative to the default. At 0 it only pins them.
+        callback : as in `minimize`.
         """
-        run, values = Run(self._threads), self._values.tolist()
+        run, values = Run(self._threads, callback=callback), self._values.tolist()
         if np.ndim(label) or label not in values:
             raise InputError(f"label is {label!r}; it must be {values[0]} or {values[1]}")
         check_setting(reach, "reach")
@@ -125,15 +134,17 @@ class Cutout:
         return zero, one
 
     def _solve(self, run: Run) -> Result:
-        cut, mask = self._network.solve(self._threads), self._grid.mask
+        mask = self._grid.mask
+        offset = self._lowest and self._lowest * (self._grid.size if mask is None else int(np.count_nonzero(mask)))
+        stops = run.callback and (lambda progress: run.interrupts("cut", bound=progress.bound + offset))
+        cut = self._network.solve(self._threads, callback=stops)
         self._object, labels = cut.source_side, cut.source_side.astype(np.int32)
-        proven = np.ones(labels.shape, bool) if mask is None else mask.copy()
+        proven = np.full(labels.shape, cut.status == "optimal")
         if mask is not None:
-            labels[~mask] = -1
-        energy = cut.value + (self._lowest and self._lowest * int(np.count_nonzero(proven)))
-        result = Result(
-            labels, energy, energy, proven, "optimal", "cut", (Progress(run.seconds, energy, energy, "cut"),)
-        )
+            labels[~mask], proven[~mask] = -1, False
+        energy, bound = cut.value + offset, cut.bound + offset
+        history = (Progress(run.seconds, energy, bound, "cut"),)
+        result = Result(labels, energy, bound, proven, cut.status, "cut", history)
         self.result = result if self._values.tolist() == [0, 1] else relabelled(result, self._values)
         return self.result
 
@@ -173,7 +184,7 @@ def _sites(where: Any, grid: Grid) -> Array:
     elif not given.size:
         return np.empty(0, np.intp)
     else:
-        is_columns = isinstance(where, tuple) and all(isinstance(axis, (np.ndarray, list, range)) for axis in where)
+        is_columns = isinstance(where, tuple) and given.ndim > 1 and not any(isinstance(x, tuple) for x in where)
         points = np.atleast_2d(as_indices(given.T if is_columns else given, "where", -(2**62), 2**62))
         if points.shape[1:] != (grid.ndim,):
             raise InputError(

@@ -30,8 +30,9 @@ def as_probabilities(values: ArrayLike, label_axis: int | None, image: Array | N
     summing = [axis for axis in range(array.ndim) if not _not_one(np.moveaxis(array, axis, -1)).any()]
     if not summing and image is not None and image.shape[:3] == array.shape and array.shape[-1] > 4:
         return array[..., None]
+    batch = ", and batch_axis to 0 if that axis holds separate images" * (summing[:1] == [1] and array.ndim > 3)
     advice = (
-        f"the classes seem to lie along axis {summing[0]}, so set label_axis to that"
+        f"the classes seem to lie along axis {summing[0]}, so set label_axis to that{batch}"
         if summing
         else ("normalise them, or set label_axis to None if they are a volume of foreground probabilities")
     )

@@ -19,7 +19,7 @@ from minergy.solvers import Result, minimize
 from minergy.vision.boundaries import with_geometry
 from minergy.vision.hints import Draft, Request, draft
 from minergy.vision.priors import with_priors
-from minergy.vision.stacks import stacked, unstacked
+from minergy.vision.stacks import batch_error, stacked, unstacked
 from minergy.vision.task import check_options, relabelled
 
 
@@ -145,5 +145,5 @@ def _built(request: Request) -> tuple[Model, Array]:
         try:
             members.append(_built(item))
         except InputError as error:
-            raise type(error)(f"image {i} of the batch: {error}") from None
+            raise batch_error(error, i, place) from None
     return stacked(members, place)

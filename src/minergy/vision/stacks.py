@@ -1,5 +1,6 @@
 """Several images in one array: each gets its own model, and the models lie side by side without edges between them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from minergy.topology import Grid
 from minergy.vision.hints import Request
 from minergy.vision.pixels import move_axis
 
+_PER_SITE = "seeds", "fixed", "mask"
+
 
 def unstacked(request: Request, batch_axis: int) -> tuple[list[Request], int]:
     """One request per image, and the place of the batch among the axes of the labels."""
     if request.volume is not None or request.histogram is not None or request.convex or request.continuous:
         raise InputError("batch_axis goes with none of volume, histogram, convex and continuous; loop over the images")
-    names = ("image", "probabilities", "seeds", "fixed", "mask")
+    names = ("image", "probabilities", *_PER_SITE)
     arrays = {name: as_numbers(given, name) for name in names if (given := getattr(request, name)) is not None}
     if not arrays:
         raise InputError("image is missing; only probabilities can be segmented without one")
@@ -32,11 +35,13 @@ def unstacked(request: Request, batch_axis: int) -> tuple[list[Request], int]:
     if extra.get(name) == place or not count:
         raise InputError(f"batch_axis is {batch_axis}, but that axis of {name} is empty or holds channels or classes")
     place -= extra.get(name, place) < place
-    for name, array in arrays.items():
-        sites = np.moveaxis(array, extra[name], -1) if name in extra else array
+    for given, array in arrays.items():
+        sites = np.moveaxis(array, extra[given], -1) if given in extra else array
+        if name in extra and given in _PER_SITE and array.ndim == leader.ndim and array.shape[extra[name]] == 1:
+            sites = array.squeeze(extra[name])  # networks keep an axis for a single channel
         if sites.shape[place : place + 1] != (count,):
-            raise InputError(f"{name} has shape {array.shape}; it must hold {count} images along batch_axis")
-        arrays[name] = np.moveaxis(sites.view(bool) if is_boolean(getattr(request, name)) else sites, place, 0)
+            raise InputError(f"{given} has shape {array.shape}; it must hold {count} images along batch_axis")
+        arrays[given] = np.moveaxis(sites.view(bool) if is_boolean(getattr(request, given)) else sites, place, 0)
     if request.box is not None:
         boxes = as_numbers(request.box, "box")
         if boxes.shape[:-1] not in ((), (count,)):
@@ -48,6 +53,12 @@ def unstacked(request: Request, batch_axis: int) -> tuple[list[Request], int]:
         label_axis=-1 if "probabilities" in extra else None,
     )
     return [single._replace(**{name: array[i] for name, array in arrays.items()}) for i in range(count)], place
+
+
+def batch_error(error: InputError, index: int, place: int) -> InputError:
+    """One image's error, with any axis that it advises counted as in the whole batch."""
+    text = re.sub(r"(channel_axis=|along axis )(\d)", lambda m: f"{m[1]}{int(m[2]) + (int(m[2]) >= place)}", str(error))
+    return type(error)(f"image {index} of the batch: {text}")
 
 
 def stacked(members: list[tuple[Model, Array]], place: int) -> tuple[Model, Array]:

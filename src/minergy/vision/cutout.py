@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_indices, as_numbers, check_shape, is_boolean
-from minergy._run import Progress, Run
+from minergy._run import Callback, Progress, Run
 from minergy.errors import InputError, UnsupportedError
 from minergy.flow import Network
 from minergy.model import Model

@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from minergy._jit.cache import KernelCache
+from minergy._jit.cache import KernelCache, clocked
+from minergy._jit.pipeline import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,13 +23,14 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 """An index of this type skips the test for wrap-around."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+_INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 
 def kernel(function: F) -> F:
     """Compile an entry point: callable from Python, cached on disk, and run without the GIL."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = clocked(dispatcher.compile)
     return cast(F, dispatcher)
 
 

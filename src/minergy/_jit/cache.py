@@ -2,7 +2,8 @@
 
 Numba's own cache misses edits to the helpers that a kernel imports, raises when it finds no writable folder,
 and shares one unlocked index between processes. Here each specialisation is one file, written atomically and
-named by a hash of all that it was compiled from. An entry that cannot be read or written costs only time.
+named by a hash of all that it was compiled from. An entry that is damaged or cannot be written costs only time.
+Upgrades leave old entries behind, so beyond `CAPACITY` those that have gone unused for longest are deleted.
 """
 
 import hashlib
@@ -10,9 +11,9 @@ import os
 import pickle
 import re
 import sys
-import tempfile
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -22,9 +23,16 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, compiler, config, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
+from minergy._jit.pipeline import uninterrupted
+
+CAPACITY = 2**29
+"""The most bytes that the folder holds: several times what one version can compile for one processor."""
+
+_NEVER_COMPILED = {"minergy._run", "minergy.errors"}
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (minergy[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -38,10 +46,27 @@ _clock = _Clock()
 compile_listeners: list[Callable[[], None]] = []
 """Called whenever a kernel is about to be compiled."""
 
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a lock that another thread held
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
 
 def compile_seconds() -> float:
     """The time that this thread has spent compiling, which time limits leave out."""
     return _clock.total
+
+
+def clocked(make_ready: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Count a dispatcher's `compile` as compilation, with its loading from disk and its waiting for other threads."""
+
+    def counting(signature: Any) -> Any:
+        offset = _clock.total - time.perf_counter()
+        try:
+            return make_ready(signature)
+        finally:
+            _clock.total = offset + time.perf_counter()
+
+    return counting
 
 
 def cache_folder() -> Path:
@@ -66,7 +91,7 @@ def _sources(modules: list[str]) -> list[str]:
     """The hashes of these modules and of all that they draw on."""
     seen: set[str] = set()
     while modules:
-        if (module := modules.pop()) not in seen:
+        if (module := modules.pop()) not in seen and module not in _NEVER_COMPILED:
             seen.add(module)
             modules += _read(module)[1]
     return sorted({_read(module)[0] for module in seen})
@@ -77,7 +102,6 @@ class KernelCache(caching.NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._module, self._name = function.__module__, function.__qualname__
-        self._began = self._spent_before = 0.0
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
         if not _read(self._module)[0]:
@@ -88,23 +112,54 @@ class KernelCache(caching.NullCache):
         return cache_folder() / f"{self._module}.{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            if path := self._path(signature, context.codegen()):
-                payload = pickle.loads(path.read_bytes())
-                rtsys.initialize(context)  # all that loading needs; refreshing the whole context takes 0.3 s
-                return compiler.CompileResult._rebuild(context, *payload)
+        if (path := self._path(signature, context.codegen())) and (payload := _recall(path)):
+            rtsys.initialize(context)  # all that loading needs; refreshing the whole context takes 0.3 s
+            with uninterrupted():
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         for listener in compile_listeners:
             listener()
-        self._began, self._spent_before = time.perf_counter(), compile_seconds()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         path = self._path(signature, result.codegen)
         if path and not result.library.has_dynamic_globals:
             with suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                    draft = Path(folder, path.name)
-                    draft.write_bytes(serialize.dumps(result._reduce()))
-                    os.replace(draft, path)
-        _clock.total = self._spent_before + time.perf_counter() - self._began
+                _keep(path, serialize.dumps(result._reduce()))
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return zlib.crc32(payload, zlib.crc32(path.name.encode())).to_bytes(4)
+
+
+def _recall(path: Path) -> bytes | None:
+    """An entry's payload, if it is intact. Damaged machine code would load, and then crash or be wrong."""
+    with suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:4] == _checksum(path, payload := entry[4:]):
+            return payload
+    return None
+
+
+def _keep(path: Path, payload: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _make_room(path.parent, CAPACITY - len(payload))
+    draft = path.with_name(f"{os.urandom(8).hex()}.bin")  # one that a kill leaves behind goes like any unused entry
+    try:
+        draft.write_bytes(_checksum(path, payload) + payload)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _make_room(folder: Path, room: int) -> None:
+    """Delete the entries that have gone unused for longest, until the rest fit in `room` bytes."""
+    entries = []
+    for entry in os.scandir(folder):
+        with suppress(OSError):  # another process may be doing the same
+            if entry.name.endswith(".bin"):
+                facts = entry.stat()
+                entries.append((max(facts.st_atime, facts.st_mtime), facts.st_size, entry.path))
+    for _, size, path in sorted(entries, reverse=True):
+        if (room := room - size) < 0:
+            with suppress(OSError):
+                os.unlink(path)

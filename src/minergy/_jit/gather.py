@@ -7,20 +7,8 @@ from numba import types
 from numba.core import cgutils
 
 from minergy._jit import inline, unsigned
-from minergy._jit.vector import (
-    LANES,
-    Vector,
-    _convert,
-    _lanes_of,
-    _operation,
-    _VectorType,
-    like,
-    load,
-    ramp,
-    store,
-    total,
-    where,
-)
+from minergy._jit.lowering import VectorType, convert, lanes_of, operation
+from minergy._jit.vector import LANES, Vector, like, load, ramp, store, total, where
 
 
 def _gather(context: Any, builder: Any, sig: Any, array: Any, indices: Any) -> Any:
@@ -34,12 +22,12 @@ def _gather(context: Any, builder: Any, sig: Any, array: Any, indices: Any) -> A
     return result
 
 
-@_operation(_lanes_of, _gather)
+@operation(lanes_of, _gather)
 def gather(array: Any, indices: Vector) -> Vector:
     """The entries of a contiguous array at sixteen flat indices."""
 
 
-@_operation(lambda x: _VectorType(types.int64), lambda c, b, s, x: _convert(c, b, s, x, None))
+@operation(lambda x: VectorType(types.int64), lambda c, b, s, x: convert(c, b, s, x, None))
 def as_indices(x: Vector) -> Vector:
     """An integer vector in 64 bits, in which flat indices cannot overflow."""
 

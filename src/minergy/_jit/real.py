@@ -6,9 +6,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from minergy._jit.vector import _PAIRS, LANES, Vector, _binary, _common, _define, _operation
+from minergy._jit.lowering import PAIRS, binary, common, define, operation
+from minergy._jit.vector import LANES, Vector
 
-_define(operator.truediv, _common, _binary(lambda builder, _, x, y: builder.fdiv(x, y)), *_PAIRS)
+define(operator.truediv, common, binary(lambda builder, _, x, y: builder.fdiv(x, y)), *PAIRS)
 
 
 def _root(context: Any, builder: Any, sig: Any, x: Any) -> Any:
@@ -16,6 +17,6 @@ def _root(context: Any, builder: Any, sig: Any, x: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name), [x])
 
 
-@_operation(_common, _root)
+@operation(common, _root)
 def sqrt(x: Vector) -> Vector:
     """The correctly rounded square root of each lane."""

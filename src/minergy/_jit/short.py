@@ -8,9 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.np.arrayobj import populate_array
 
-from minergy._jit.vector import LANES, Vector, _lanes_of, _operation
+from minergy._jit.lowering import lanes_of, operation
+from minergy._jit.vector import LANES, Vector
 
 
 def _indices(lanes: Any) -> Any:
@@ -58,25 +58,25 @@ def _scratch(context: Any, builder: Any, sig: Any, spare: Any, _: Any) -> Any:
     width = context.get_abi_sizeof(lane)
     shape, strides = ([context.get_constant(types.intp, x)] for x in (size, width))
     array = context.make_array(sig.return_type)(context, builder)
-    populate_array(array, data=data, shape=shape, strides=strides, itemsize=width, meminfo=None)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=width, meminfo=None)
     return array._getvalue()
 
 
-@_operation(_lanes_of, _load)
+@operation(lanes_of, _load)
 def load_short(array: Any, index: int, lanes: tuple[int, ...]) -> Vector:
     """`len(lanes)` consecutive entries from a flat index, and zeros after them."""
 
 
-@_operation(lambda array, i, x, _: types.none if array.mutable and _lanes_of(array) == x else None, _store)
+@operation(lambda array, i, x, _: types.none if array.mutable and lanes_of(array) == x else None, _store)
 def store_short(array: Any, index: int, value: Vector, lanes: tuple[int, ...]) -> None:
     """Write the first `len(lanes)` lanes from a flat index."""
 
 
-@_operation(lambda x, _: x.dtype, _lowest)
+@operation(lambda x, _: x.dtype, _lowest)
 def lowest_short(x: Vector, lanes: tuple[int, ...]) -> Any:
     """The minimum of the first `len(lanes)` lanes, which are integers and not negative: x86 has that in one step."""
 
 
-@_operation(lambda spare, _: spare, _scratch)
+@operation(lambda spare, _: spare, _scratch)
 def scratch(spare: Any, vectors: Any) -> Any:
     """Room for `len(vectors)` vectors: on the calling kernel's stack if that is a tuple, else the array `spare`."""

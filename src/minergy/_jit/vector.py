@@ -14,76 +14,28 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin, models, register_model
 
-LANES = 16
+from minergy._jit.lowering import LANES as LANES
+from minergy._jit.lowering import (
+    MASK,
+    PAIRS,
+    VectorType,
+    binary,
+    common,
+    convert,
+    define,
+    lanes_of,
+    operands,
+    operation,
+    shuffle,
+    spread,
+)
+
 Vector = Any
 Mask = Any
 
 _I32 = ir.IntType(32)
 _BITS = ir.IntType(LANES)
-
-
-class _VectorType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"vector({dtype})")
-
-
-_MASK = _VectorType(types.boolean)
-
-
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
-
-
-def _define(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], *overloads: tuple[Any, ...]) -> None:
-    """Register an operation. Direct lowering compiles several times faster than `@overload` would."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, kinds: Any, _: Any) -> Any:
-            result = typer(*kinds)
-            return None if result is None else signature(result, *kinds)
-
-    infer_global(function, types.Function(Template))
-    for kinds in overloads or [(types.VarArg(types.Any),)]:
-        lower_builtin(function, *kinds)(lambda context, builder, sig, values: emit(context, builder, sig, *values))
-
-
-def _operation(typer: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
-    def register(function: Any) -> Any:
-        _define(function, typer, emit)
-        return function
-
-    return register
-
-
-def _common(*kinds: Any) -> Any:
-    """The one vector type among operands that are otherwise scalars."""
-    vectors = {kind for kind in kinds if not isinstance(kind, (types.Number, types.Boolean))}
-    return vectors.pop() if len(vectors) == 1 and isinstance(next(iter(vectors)), _VectorType) else None
-
-
-def _shuffle(builder: Any, x: Any, y: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(_I32, LANES), list(lanes)))
-
-
-def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Any) -> Any:
-    if kind == vector:
-        return value
-    empty = ir.Constant(context.get_value_type(vector), None)
-    lane = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), _I32(0))
-    return _shuffle(builder, lane, empty, [0] * LANES)
-
-
-def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Any, ...]:
-    vector = _common(*kinds)
-    return vector.dtype, *(_spread(context, builder, x, k, vector) for x, k in zip(values, kinds, strict=True))
 
 
 def _compare(builder: Any, dtype: Any, symbol: str, x: Any, y: Any) -> Any:
@@ -94,10 +46,6 @@ def _compare(builder: Any, dtype: Any, symbol: str, x: Any, y: Any) -> Any:
 
 def _pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, dtype, x, y: builder.select(_compare(builder, dtype, symbol, x, y), x, y)
-
-
-def _binary(combine: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, sig, *values: combine(builder, *_operands(context, builder, sig.args, values))
 
 
 def _instruction(name: str) -> Callable[..., Any]:
@@ -113,19 +61,18 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, dtype, x, y: _compare(builder, dtype, symbol, x, y)
 
 
-_PAIRS = (_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType)
 _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "lshift": "shl", "rshift": "ashr"}
 for _name, _code in {**_ARITHMETIC, "and": "and_", "or": "or_", "xor": "xor"}.items():
     for _function in (getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")):
-        _define(_function, _common, _binary(_instruction(_code)), *_PAIRS)
+        define(_function, common, binary(_instruction(_code)), *PAIRS)
 for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _define(getattr(operator, _name), lambda *k: _common(*k) and _MASK, _binary(_comparison(_code)), *_PAIRS)
-_define(operator.invert, _common, lambda c, b, s, x: b.xor(x, ir.Constant(x.type, [-1] * LANES)), (_VectorType,))
-_define(
+    define(getattr(operator, _name), lambda *k: common(*k) and MASK, binary(_comparison(_code)), *PAIRS)
+define(operator.invert, common, lambda c, b, s, x: b.xor(x, ir.Constant(x.type, [-1] * LANES)), (VectorType,))
+define(
     operator.neg,
-    _common,
+    common,
     lambda c, b, s, x: _instruction("sub")(b, s.return_type.dtype, ir.Constant(x.type, None), x),
-    (_VectorType,),
+    (VectorType,),
 )
 
 
@@ -135,12 +82,8 @@ def _address(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> An
     if context.enable_boundscheck:
         for lane in (0, LANES - 1):
             cgutils.do_boundscheck(context, builder, builder.add(index, index.type(lane)), view.nitems)
-    pointer = context.get_value_type(_VectorType(sig.args[0].dtype)).as_pointer()
+    pointer = context.get_value_type(VectorType(sig.args[0].dtype)).as_pointer()
     return builder.bitcast(builder.gep(view.data, [index]), pointer)
-
-
-def _lanes_of(array: Any, *_: Any) -> Any:
-    return _VectorType(array.dtype) if array.layout == "C" and array.dtype != types.boolean else None
 
 
 def _load(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:
@@ -149,50 +92,36 @@ def _load(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:
 
 
 def _store(context: Any, builder: Any, sig: Any, array: Any, index: Any, value: Any) -> Any:
-    value = _spread(context, builder, value, sig.args[2], _VectorType(sig.args[0].dtype))
+    value = spread(context, builder, value, sig.args[2], VectorType(sig.args[0].dtype))
     builder.store(value, _address(context, builder, sig, array, index), align=1)
     return context.get_dummy_value()
 
 
 def _like(value: Any, model: Any) -> Any:
-    return _VectorType(model if isinstance(model, types.Number) else model.dtype)
-
-
-def _convert(context: Any, builder: Any, sig: Any, value: Any, _: Any) -> Any:
-    if not isinstance(sig.args[0], _VectorType):
-        return _spread(context, builder, value, sig.args[0], sig.return_type)
-    old, new, target = sig.args[0].dtype, sig.return_type.dtype, context.get_value_type(sig.return_type)
-    was_float, is_float, signed = isinstance(old, types.Float), isinstance(new, types.Float), getattr(old, "signed", 0)
-    if value.type == target:
-        return value
-    if was_float != is_float:
-        return (builder.fptosi if was_float else builder.sitofp if signed else builder.uitofp)(value, target)
-    if new.bitwidth < getattr(old, "bitwidth", 1):
-        return (builder.fptrunc if is_float else builder.trunc)(value, target)
-    return (builder.fpext if is_float else builder.sext if signed else builder.zext)(value, target)
+    return VectorType(model if isinstance(model, types.Number) else model.dtype)
 
 
 def _select(context: Any, builder: Any, sig: Any, mask: Any, *values: Any) -> Any:
-    return builder.select(mask, *_operands(context, builder, sig.args[1:], values)[1:])
+    return builder.select(mask, *operands(context, builder, sig.args[1:], values)[1:])
 
 
 def _slide(start: Callable[[int], int], reverse: bool) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, sig: Any, x: Any, y: Any, _: Any) -> Any:
-        _, x, y = _operands(context, builder, sig.args[:2], (x, y))
+        _, x, y = operands(context, builder, sig.args[:2], (x, y))
         lane = start(sig.args[2].literal_value)
-        return _shuffle(builder, y if reverse else x, x if reverse else y, range(lane, lane + LANES))
+        return shuffle(builder, y if reverse else x, x if reverse else y, range(lane, lane + LANES))
 
     return emit
 
 
 def _slid(x: Any, y: Any, distance: Any) -> Any:
-    return _common(x, y) if isinstance(distance, types.IntegerLiteral) else None
+    return common(x, y) if isinstance(distance, types.IntegerLiteral) else None
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, sig: Any, x: Any) -> Any:
         for half in (8, 4, 2, 1):
-            x = combine(builder, sig.return_type, x, _shuffle(builder, x, x, [i ^ half for i in range(LANES)]))
+            x = combine(builder, sig.return_type, x, shuffle(builder, x, x, [i ^ half for i in range(LANES)]))
         return builder.extract_element(x, _I32(0))
 
     return emit
@@ -205,76 +134,76 @@ def _floor(context: Any, builder: Any, sig: Any, x: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name), [x])
 
 
-@_operation(_lanes_of, _load)
+@operation(lanes_of, _load)
 def load(array: Any, index: int) -> Vector:
     """Sixteen consecutive entries of a contiguous array, from a flat index."""
 
 
-@_operation(lambda a, i, x: types.none if a.mutable and _common(_lanes_of(a), x) else None, _store)
+@operation(lambda a, i, x: types.none if a.mutable and common(lanes_of(a), x) else None, _store)
 def store(array: Any, index: int, value: Vector) -> None:
     """Write a vector, or sixteen copies of a scalar, from a flat index."""
 
 
-@_operation(_like, _convert)
+@operation(_like, convert)
 def like(value: Any, model: Any) -> Vector:
     """A scalar, vector or mask (as 0 and 1) in the lane type of `model`, which is an array, a vector or a scalar."""
 
 
-@_operation(lambda mask, yes, no: _common(yes, no), _select)
+@operation(lambda mask, yes, no: common(yes, no), _select)
 def where(mask: Mask, yes: Vector, no: Vector) -> Vector:
     """Choose lane by lane."""
 
 
-@_operation(_common, _binary(_pick("<")))
+@operation(common, binary(_pick("<")))
 def least(x: Vector, y: Vector) -> Vector:
     """The lane-wise minimum."""
 
 
-@_operation(_common, _binary(_pick(">")))
+@operation(common, binary(_pick(">")))
 def most(x: Vector, y: Vector) -> Vector:
     """The lane-wise maximum."""
 
 
-@_operation(lambda mask: types.int64, lambda c, b, s, mask: b.zext(b.bitcast(mask, _BITS), ir.IntType(64)))
+@operation(lambda mask: types.int64, lambda c, b, s, mask: b.zext(b.bitcast(mask, _BITS), ir.IntType(64)))
 def bits(mask: Mask) -> Any:
     """An integer whose bit i is lane i of the mask."""
 
 
-@_operation(lambda word: _MASK, lambda c, b, s, x: b.bitcast(b.trunc(x, _BITS), c.get_value_type(_MASK)))
+@operation(lambda word: MASK, lambda c, b, s, x: b.bitcast(b.trunc(x, _BITS), c.get_value_type(MASK)))
 def lanes(word: int) -> Mask:
     """The mask whose lane i is bit i of an integer."""
 
 
-@_operation(_slid, _slide(lambda distance: distance, reverse=False))
+@operation(_slid, _slide(lambda distance: distance, reverse=False))
 def from_right(x: Vector, following: Vector, distance: int) -> Vector:
     """Lane i takes lane i + distance (a constant), running on into the following vector."""
 
 
-@_operation(_slid, _slide(lambda distance: LANES - distance, reverse=True))
+@operation(_slid, _slide(lambda distance: LANES - distance, reverse=True))
 def from_left(x: Vector, preceding: Vector, distance: int) -> Vector:
     """Lane i takes lane i - distance (a constant), running back into the preceding vector."""
 
 
-@_operation(lambda x: x.dtype, _fold(_pick("<")))
+@operation(lambda x: x.dtype, _fold(_pick("<")))
 def lowest(x: Vector) -> Any:
     """The minimum over the lanes."""
 
 
-@_operation(lambda x: x.dtype, _fold(_instruction("add")))
+@operation(lambda x: x.dtype, _fold(_instruction("add")))
 def total(x: Vector) -> Any:
     """The sum over the lanes, in the lane type."""
 
 
-@_operation(lambda x: x.dtype, _fold(_pick(">")))
+@operation(lambda x: x.dtype, _fold(_pick(">")))
 def highest(x: Vector) -> Any:
     """The maximum over the lanes."""
 
 
-@_operation(_common, _floor)
+@operation(common, _floor)
 def floor(x: Vector) -> Vector:
     """Round down; integers stay as they are."""
 
 
-@_operation(lambda model: _VectorType(model.dtype), lambda c, b, s, _: c.get_value_type(s.return_type)([*range(LANES)]))
+@operation(lambda model: VectorType(model.dtype), lambda c, b, s, _: c.get_value_type(s.return_type)([*range(LANES)]))
 def ramp(model: Any) -> Vector:
     """0 to 15, in the lane type of an array or a vector."""

@@ -1,0 +1,83 @@
+"""Numba's compiler, without the work that kernels and their helpers do not need.
+
+Numba turns each function into machine code, and does so again within each caller. A helper is only ever inlined, so
+here it stays LLVM code. The kernels come out the same.
+"""
+
+import gc
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core import codegen, compiler
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends. In one of LLVM's callbacks it is lost, and the machine code with it."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pending: list[Any] = []
+    signal.signal(signal.SIGINT, lambda _, frame: pending.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pending:
+            handler(signal.SIGINT, pending[0])
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """As Numba's, which also builds a pipeline for each function that is only declared."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _finalize_specific(self) -> None:
+        with uninterrupted():
+            super()._finalize_specific()
+
+
+class _HelperLibrary(_KernelLibrary):
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Without machine code there is no variable in which to note the function's environment."""
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class KernelCompiler(compiler.Compiler):
+    """The pipeline of an entry point."""
+
+    library = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        collecting = gc.isenabled()
+        gc.disable()  # Numba makes millions of objects, and searching them takes a fifteenth of the time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class HelperCompiler(KernelCompiler):
+    """The pipeline of a function that only compiled code calls."""
+
+    library = _HelperLibrary

@@ -111,7 +111,10 @@ def _model(pictures: list[Array], masks: Sequence[ArrayLike | None] | None, fixe
 
 
 def composite(images: Sequence[ArrayLike], labels: ArrayLike, *, channel_axis: int = -1) -> Array:
-    """The picture that takes each pixel from `images[labels]`, and is 0 where the label is -1."""
+    """The picture that takes each pixel from `images[labels]`, and is 0 where the label is -1.
+
+    `images` and `channel_axis` are as in `stitch`, and `labels` are its result's.
+    """
     pictures = _pictures(images, channel_axis)
     sources = as_indices(labels, "labels", -1, len(pictures) - 1)
     check_shape(sources, "labels", pictures[0].shape[1:])

@@ -1,0 +1,121 @@
+"""The manual is held to the code: its links, the names and options in its examples, and the generated reference."""
+
+import ast
+import doctest
+import inspect
+import re
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+import pytest
+
+import minergy as mg
+from minergy.cli import main
+from tools import reference
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RUNNABLE = "start", "inputs", "models", "networks", "parametric", "message-passing", "roof-duality", "search", "exact"
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def blocks(page, language):
+    return [code for kind, code in FENCE.findall(page.read_text(encoding="utf-8")) if kind == language]
+
+
+def anchors(page):
+    """As GitHub makes them, with a number after a repeated one."""
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    counts = Counter(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)
+    return {f"{anchor}-{i}" if i else anchor for anchor, count in counts.items() for i in range(count)}
+
+
+def test_the_reference_is_current():
+    is_current = reference.PAGE.read_text(encoding="utf-8") == reference.page()
+    assert is_current, "a public docstring or signature has changed; run `python tools/reference.py`"
+
+
+def test_the_reference_covers_every_name_once():
+    assert sorted(re.findall(r"^### (.*)", reference.page(), re.MULTILINE)) == mg.__all__
+    assert len({name.lower() for name in mg.__all__}) == len(mg.__all__)  # or two would share an anchor
+
+
+def test_the_reference_keeps_docstrings_as_text():
+    assert reference.escaped("2**q <b> _x_ `a * b`\n  <= c") == r"2\*\*q \<b> \_x_ `a * b` <= c"
+
+
+def test_documented_parameters_exist():
+    for name in mg.__all__:
+        thing = getattr(mg, name)
+        if listed := re.search(r"^Parameters\n-+\n(.*?)(\n\n|\Z)", inspect.getdoc(thing), re.MULTILINE | re.DOTALL):
+            described = re.findall(r"\w+", " ".join(re.findall(r"^(\S.*?) : ", listed[1], re.MULTILINE)))
+            assert set(described) == set(inspect.signature(thing).parameters), name
+
+
+@every_page
+def test_links_resolve(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "x", prose(page))):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+@every_page
+def test_examples_use_names_and_arguments_that_exist(page):
+    for code in blocks(page, "python") + re.findall(r"`(mg\.[^`\n]*)`", prose(page)):
+        for node in ast.walk(ast.parse(code)):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("minergy"):
+                exec(ast.unparse(node), {})
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "mg":
+                assert hasattr(mg, node.attr)
+            elif isinstance(node, ast.Call) and re.fullmatch(r"mg\.\w+", ast.unparse(node.func)):
+                keywords = {keyword.arg: None for keyword in node.keywords if keyword.arg}
+                inspect.signature(getattr(mg, node.func.attr)).bind_partial(*node.args, **keywords)
+
+
+@every_page
+def test_commands_have_the_options_shown(page):
+    text = "\n".join(blocks(page, "sh") + re.findall(r"`([^`\n]*)`", prose(page)))
+    for name, rest in re.findall(r"^minergy ([a-z]+) (.*)", text, re.MULTILINE):
+        command = main.get_command(click.Context(main), name)
+        known = {"--help", *(flag for option in command.params for flag in option.opts + option.secondary_opts)}
+        assert {word for word in shlex.split(rest, comments=True) if re.match(r"--?[a-z]", word)} <= known
+
+
+def test_every_solver_command_and_format_is_described():
+    rows = [line for line in prose(DOCS / "solvers.md").splitlines() if line.startswith("| [")]
+    for name, solver in mg.SOLVERS.items():
+        assert name == "auto" or any(f"`{name}`" in row and f"`{solver.__name__}`" in row for row in rows), name
+    for name in main.list_commands(click.Context(main)):
+        assert f"minergy {name} " in (DOCS / "command.md").read_text(encoding="utf-8")
+    formats = "".join(map(prose, DOCS.glob("*files.md")))
+    assert not [suffix for form in mg.FORMATS.values() for suffix in form.suffixes if f"`{suffix}`" not in formats]
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_a_page_runs_from_top_to_bottom(name, capsys):
+    page, namespace = DOCS / f"{name}.md", {}
+    if name == "inputs":
+        pytest.importorskip("torch")
+    for code in blocks(page, "python"):
+        exec(compile(code, page, "exec"), namespace)
+    assert capsys.readouterr().out == "".join(blocks(page, "text"))
+
+
+def test_docstring_examples_give_what_they_show():
+    runner, finder = doctest.DocTestRunner(), doctest.DocTestFinder()
+    for name in mg.__all__:
+        if callable(thing := getattr(mg, name)):
+            for example in finder.find(thing, name, sys.modules[thing.__module__]):
+                runner.run(example)
+    assert runner.tries > 50
+    assert not runner.failures

@@ -34,6 +34,11 @@ class Move(NamedTuple):
     alpha: int = 0
     beta: int = 0
 
+    @property
+    def is_expansion(self) -> bool:
+        """Whether the sink side is what stays as it is."""
+        return self.kind == EXPAND and self.alpha == self.beta
+
 
 @inline
 def choices(move: Move, n_labels: int, now: Vector) -> tuple[Vector, Vector]:
@@ -83,17 +88,17 @@ def couple(
     top: int,
     edges: Any,
     arrays: tuple[Array, ...],
-    start: int,
-    stop: int,
+    starts: Array,
+    length: int,
 ) -> None:
-    """Set the capacities of some edges, fit their flow between them, and charge their ends.
+    """Set the capacities of `length` edges from each start, fit their flow between them, and charge their ends.
 
     Cost `both` - `neither` is split between the ends, and the tail's share must lie between `low` and `high`.
     Flow 0 stands for an even split. Costs of `top` are forbidden ones, which may rise at no loss.
     """
     capacity, reverse, flow, excess, at_tail, at_head = arrays
-    for batch in range(start, stop, BATCH):
-        count = min(BATCH, stop - batch)
+    for batch in starts:
+        count = min(length, flow.size - batch)
         for i in range(batch, batch + count, LANES):
             p, q = end_labels(edges, sites.labels, i)
             (p0, p1), (q0, q1) = choices(move, sites.n_labels, p), choices(move, sites.n_labels, q)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._jit import kernel, unsigned
 from minergy.model import Model
 from minergy.model.robust_pn import RobustPn
 from minergy.solvers.moves.icm import Tallies
@@ -26,6 +27,15 @@ class Gadgets(NamedTuple):
     reverse: Array
 
 
+@kernel
+def _tally_sink_side(members: Array, labels: Array, side: Array, excess: Array, enough: int, found: Array) -> None:
+    """For each label, count its members on the sink side, and add up their deficits as far as `enough`."""
+    for p in members:
+        label = unsigned(labels[unsigned(p)])
+        found[0, label] += side[unsigned(p)] == 0
+        found[1, label] = min(found[1, label] - min(excess[unsigned(p)], 0), enough)
+
+
 class Penalties:
     """All penalties of a model.
 
@@ -34,7 +44,8 @@ class Penalties:
     sites, cliques, weights : one entry per member of a clique.
     counted : (sets, L), whether a set holds a label.
     caps, slopes : (cliques, sets); 0 where there is no penalty.
-    degree : no site is in more cliques, and no clique has more sites, taking each label cost as a clique.
+    degree, size_of_largest : no site is in more cliques, and no clique has more sites, taking each label cost as one.
+    are_label_costs : whether there are no others.
     """
 
     def __init__(self, model: Model) -> None:
@@ -58,9 +69,9 @@ class Penalties:
         self.weights = np.concatenate([*(term.weights for term in terms), np.ones(len(everyone))])
         numbers = (term.clique + start for term, start in zip(terms, starts, strict=False))
         self.cliques = np.concatenate([*numbers, np.full(len(everyone), starts[-1])])
-        overlap = 2 * int(np.bincount(self.sites).max(initial=0)) + len(model.label_costs)
-        self.degree = overlap + int(np.bincount(self.cliques).max(initial=0))
-        self._others = others
+        self.degree = 2 * int(np.bincount(self.sites).max(initial=0)) + len(model.label_costs)
+        self.size_of_largest = int(np.bincount(self.cliques).max(initial=0))
+        self._others, self.are_label_costs = others, not terms
 
     @staticmethod
     def footprint(model: Model) -> int:
@@ -80,6 +91,22 @@ class Penalties:
         pn_caps, pn_paid = self.caps[:, : self._others], paid[:, : self._others]
         highest = pn_caps.max(axis=1, keepdims=True)
         return float((highest - pn_caps + pn_paid).min(axis=1).sum() + paid[:, self._others :].sum())
+
+    def leave_alone(self, labels: Array, alpha: int, side: Array, excess: Array, scale: float, top: int) -> bool:
+        """Whether an expansion's maximum flow without the label costs shows that they cannot alter its best change.
+
+        The node of a set that might fall out of use alters nothing if all its sites change anyway, or if their
+        deficits can take all its excess. A set with alpha costs every change the same, which the caller weighs.
+        """
+        found = np.zeros((2, self.counted.shape[1]), np.int64)
+        _tally_sink_side(self.sites, labels, side, excess, top * len(self.counted), found)
+        open_sets = ~self.counted[:, alpha] & (self.counted @ (found[0] > 0))
+        with np.errstate(over="ignore"):
+            costs = np.rint(np.minimum(self.caps[-1, open_sets] * scale, top)).astype(np.int64)
+        members = self.counted[open_sets]
+        richest = np.where(members, found[1], -1).argmax(axis=1)  # each set draws on one of its labels
+        np.subtract.at(found[1], richest, costs)
+        return bool((found[1] >= 0).all())
 
     def gadgets(self, labels: Array, first: Array, second: Array, scale: float, top: int) -> Gadgets:
         """The nodes for a move in which label l chooses between first[l] and second[l]."""

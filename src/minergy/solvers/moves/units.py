@@ -102,7 +102,7 @@ class Costs:
 
     def units_for(self, labels: Array | None) -> Units:
         """The narrowest format that is exact, or precise enough for moves from these labels, or else the cheapest."""
-        whole = self.model.integral and not self.penalties
+        whole = self.model.integral and not self.model.terms
         plain = self.distance is not None and not self.infinite
         if whole and not self.infinite and self.span <= self._limit(INT32):
             return self._exact(int(self.span), plain)
@@ -232,7 +232,8 @@ class Costs:
 
     def _limit(self, lane: np.dtype[Any]) -> int:
         """The highest pair cost such that all of a site's edges together cannot outweigh an allowed label."""
-        return _highest_unary(lane) // max(self.degree, 4)
+        hub = self.penalties.size_of_largest if self.penalties and lane == INT64 else 0  # hubs are cut in 64 bits
+        return _highest_unary(lane) // max(self.degree + hub, 4)
 
     def _exact(self, top: int, plain: bool) -> Units:
         """In 16 bits, labels and distances must fit as well as costs."""

@@ -1,0 +1,221 @@
+"""The cut of each move, from the flow that the move left a cycle ago, and late in a descent only near what changed."""
+
+import math
+from collections.abc import Generator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minergy._arrays import INT64, Array, for_kernel
+from minergy._jit.vector import LANES
+from minergy._run import Run
+from minergy.errors import TooLargeError
+from minergy.flow.engine import Engine, terminal_limit
+from minergy.flow.engines import new_engine
+from minergy.solvers.moves.access import Distances, EdgeList, Sites, Strip, Tables
+from minergy.solvers.moves.builder import BATCH, SWAP, Move, couple, offer
+from minergy.solvers.moves.journal import Journal, Patch
+from minergy.solvers.moves.penalties import Penalties
+from minergy.solvers.moves.units import Units
+from minergy.topology import Graph, Grid, Topology
+
+PIECE = 1 << 18  # edges of a grid that are worth a thread; those of a graph take eight times as long
+BUDGET = 32  # pieces between yields
+BUILDERS = 4  # more threads would spend longer on adding up their excesses than they save
+ALLOWANCE = 5.9  # bytes per edge and label on a grid: with four neighbours, under three times an int32 unary array
+WORTH_A_PATCH = 1 << 18  # sites and edges, counted as for PIECE; on fewer, a whole move is as fast
+RINGS, ROOM = 3, 1 / 32  # how far an excess may flow in a patch: so many cells, or else this share of them all
+Side = Generator[None, None, Array]
+
+
+class Row(NamedTuple):
+    """The edges of one row of the engine whose ends lie inside the arrays, and their place in that row."""
+
+    edges: Strip | EdgeList
+    index: int  # type: ignore[assignment]
+    part: slice
+
+    @property
+    def length(self) -> int:
+        return int(self.part.stop - self.part.start)
+
+
+def edge_rows(topology: Topology) -> list[Row]:
+    """All edges, as the kernels take them."""
+    if isinstance(topology, Graph):
+        return [Row(EdgeList(0, *for_kernel(topology.edges.T, np.uint32)), 0, slice(0, len(topology.edges)))]
+    assert isinstance(topology, Grid)
+    size = topology.size
+    spans = [(k, max(-step, 0), max(step, 0)) for k, step in enumerate(topology.steps) if step]
+    return [Row(Strip(k * size + tail, tail, head), k, slice(tail, size - head)) for k, tail, head in spans]
+
+
+class Cutter:
+    """Finds the best choice of each move. `used` is the memory that the descent takes before any flow is kept."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        rows: list[Row],
+        sites: Sites,
+        pairs: Distances | Tables,
+        penalties: Penalties | None,
+        units: Units,
+        run: Run,
+        used: int,
+    ) -> None:
+        self.topology, self.sites, self.pairs, self.penalties = topology, sites, pairs, penalties
+        self.units, self.run, self._engine = units, run, new_engine(topology, units.lane, symmetric=False)
+        planes, slots = (self._engine.capacity, self._engine.reverse, self._engine.flow), math.prod(topology.edge_shape)
+        self._rows = [(row, tuple(plane[row.index][row.part] for plane in planes)) for row in rows]
+        self._weight = 8 if isinstance(topology, Graph) else 1
+        self._used, self._allowed = used, math.inf
+        if isinstance(topology, Grid) and units.lane != INT64 and topology.size > 1 << 14:
+            self._allowed = ALLOWANCE * slots * max(sites.n_labels, 16)
+        self._flows: dict[tuple[int, int], Array] = {}
+        patches = penalties is None and (topology.size + slots) * self._weight >= WORTH_A_PATCH
+        self._journal = Journal(topology) if patches else None
+        self._marks: dict[int, int] = {}  # for each label whose kept flow left no excess, the journal's count then
+
+    def cut(self, move: Move, recurs: bool) -> Side:
+        """The smallest source side, as bytes. `recurs` keeps the flow."""
+        key, mark, side = (move.kind, move.alpha), self._marks.pop(move.alpha, None), None
+        self._engine.flow[...] = self._flows.get(key, 0)
+        if mark is not None and move.is_expansion:
+            side = yield from self._cut_near_changes(move, mark)
+        if side is None:
+            yield from self._build(move)
+            side = yield from (self._solve(self._engine) if self.penalties is None else self._cut_with_penalties(move))
+        self._kept = recurs and move.kind != SWAP and self._keep(key)
+        return side
+
+    def record(self, move: Move, side: Array | None, changed: bool) -> None:
+        """Learn what became of the last cut or sweep. `side` is given if exactly its sites took the label alpha."""
+        if self._journal is None:
+            return
+        if side is not None and self._kept:
+            self._marks[move.alpha] = self._journal.count
+        if changed:
+            self._journal.note(side)
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Row, tuple[Array, ...], Array]]:
+        """The edges in portions for a thread: their row, its planes, and where their batches start."""
+        length = PIECE // self._weight
+        return [
+            (row, planes, np.arange(start, min(start + length, row.length), BATCH))
+            for row, planes in self._rows
+            for start in range(0, row.length, length)
+        ]
+
+    @cached_property
+    def _desks(self) -> list[tuple[Array, ...]]:
+        """Each building thread's excess and room for shares. Edges of different threads may meet at a site."""
+        effort = math.prod(self.topology.edge_shape) * self._weight
+        extra = min(len(self.run.split(effort, PIECE)), BUILDERS) - 1
+        excesses = self._engine.excess, *np.zeros((extra, self.topology.size), self.units.lane)
+        return [(excess, *np.empty((2, BATCH), self.units.lane)) for excess in excesses]
+
+    def _couple(self, move: Move, row: Row, arrays: tuple[Array, ...], starts: Array, length: int) -> None:
+        couple(self.sites, move, self.pairs, self.units.top, row.edges, arrays, starts, length)
+
+    def _build(self, move: Move) -> Generator[None, None, None]:
+        desks, excess = self._desks, self._engine.excess
+        offer(self.sites, move, excess)
+
+        def work(share: tuple[tuple[Array, ...], list[Any]]) -> None:
+            for row, planes, starts in share[1]:
+                self._couple(move, row, (*planes, *share[0]), starts, BATCH)
+
+        for first in range(0, len(self._pieces), BUDGET):
+            pieces = self._pieces[first : first + BUDGET]
+            self.run.map(work, [(desk, pieces[i :: len(desks)]) for i, desk in enumerate(desks)])
+            yield
+        for own, *_ in desks[1:]:
+            excess += own
+            own.fill(0)
+
+    def _build_patch(self, move: Move, patch: Patch) -> Array:
+        """Returns the excess of the patch's sites. That of the others is left meaningless."""
+        offer(self.sites, move, self._engine.excess)
+        for row, planes in self._rows:
+            self._couple(move, row, (*planes, *self._desks[0]), patch.runs, LANES)
+        return self._engine.excess[patch.sites]
+
+    def _cut_near_changes(self, move: Move, mark: int) -> Generator[None, None, Array | None]:
+        """The side, unless the changes since `mark` are too many or their flow reaches too far."""
+        journal, excess = self._journal, self._engine.excess
+        assert journal is not None
+        changed = journal.since(mark)
+        if changed is None or (patch := journal.around(changed, 1)) is None:
+            return None
+        seeds = patch.sites[self._build_patch(move, patch) > 0]
+        if not seeds.size:
+            return np.zeros(len(excess), np.uint8)
+        yield
+        if (patch := journal.around(seeds, RINGS, ROOM)) is None:
+            return None
+        # Deficits wall the patch in. Its cut is the whole network's if no flow has entered them.
+        inside, wall = self._build_patch(move, patch), -terminal_limit(self.units.lane)
+        excess.fill(wall)
+        excess[patch.sites] = inside
+        side = yield from self._solve(self._engine)
+        excess[patch.sites] = wall
+        return side if excess.max() == wall == excess.min() else None
+
+    def _solve(self, engine: Engine) -> Side:
+        if engine.excess.max(initial=0) <= 0:
+            return np.zeros(len(engine.excess), np.uint8)
+        engine.changed()
+        yield from engine.solve(self.run)
+        return engine.smallest_source_side(self.run).view(np.uint8)
+
+    @cached_property
+    def _edge_list(self) -> tuple[tuple[Array, Array], Array]:
+        slots, tails, heads = self.topology.edge_list()
+        rows, places = np.divmod(slots, max(self._engine.flow.shape[1], 1))
+        return (rows, places), np.stack([tails, heads], axis=1).astype(np.int32)
+
+    def _cut_with_penalties(self, move: Move) -> Side:
+        """The cut of a graph that also has the penalties' nodes, unless the plain one shows that they cannot matter."""
+        size, base, penalties, units = self.topology.size, self._engine, self.penalties, self.units
+        assert penalties is not None
+        if move.is_expansion and penalties.are_label_costs:
+            side = yield from self._solve(base)
+            if penalties.leave_alone(self.sites.labels, move.alpha, side, base.excess, units.scale, units.top):
+                return side
+        every = np.arange(self.sites.n_labels)
+        involved = (every == move.alpha) | ((every == move.beta) & (move.kind == SWAP))
+        first = np.where(involved, min(move[1:]) if move.kind == SWAP else move.beta, every)
+        second = np.where(involved, max(move[1:]), every) if move.kind == SWAP else np.full(len(every), move.alpha)
+        extra = penalties.gadgets(self.sites.labels, first, second, units.scale, units.top)
+        if not extra.excess.size:
+            return (yield from self._solve(base))
+        places, ends = self._edge_list
+        ends = np.concatenate([ends, np.stack([extra.sites, size + extra.nodes], axis=1)], dtype=np.int32)
+        engine = new_engine(Graph(size + len(extra.excess), ends), INT64, symmetric=False)
+        engine.excess[:] = np.concatenate([base.excess, extra.excess])
+        engine.capacity[0] = np.concatenate([base.capacity[places], extra.capacity])
+        engine.reverse[0] = np.concatenate([base.reverse[places], extra.reverse])
+        engine.flow[0, : len(places[0])] = base.flow[places]
+        side = yield from self._solve(engine)
+        base.flow[places] = engine.flow[0, : len(places[0])]
+        return side[:size]
+
+    def _keep(self, key: tuple[int, int]) -> bool:
+        """Flows only save time, so they are kept as far as memory allows, and in 16 bits if they fit."""
+        flow = self._engine.flow
+        kind = np.dtype(np.int16) if 2 * self.units.top < 2**15 else flow.dtype
+        if key not in self._flows:
+            needed = self._used + flow.size * kind.itemsize
+            if needed > self._allowed:
+                return False
+            try:
+                self.run.require_memory(needed, "another flow")
+            except TooLargeError:
+                self._allowed = 0
+                return False
+            self._flows[key], self._used = np.empty(flow.shape, kind), needed
+        self._flows[key][...] = flow
+        return True

@@ -37,6 +37,15 @@ def segment(image, weights, number, module):
     return graph.maxflow(), graph.get_grid_segments(nodes)
 
 
+def irregular(image, mask, periodic, module):
+    graph = module.Graph[int]()
+    ids = graph.add_grid_nodes(image.shape)
+    nodes = np.where(mask, ids, -1)
+    graph.add_grid_edges(nodes, 30, periodic=periodic)
+    graph.add_grid_tedges(nodes, image, 255 - image)
+    return graph.maxflow(), graph.get_grid_segments(ids)
+
+
 def loop(image, edges, solve, module):
     graph = module.Graph[int]()
     nodes = graph.add_nodes(image.size)
@@ -57,6 +66,11 @@ def cuts():
             name, values = f"{'x'.join(map(str, shape))} {number.__name__}", image.astype(number)
             yield f"grid methods, one weight, {name}", partial(denoise, values, number)
             yield f"grid methods, contrast, {name}", partial(segment, values, np.array(weights, number), number)
+    image = blobs(300, 417).astype(int)
+    yield "grid methods, periodic, 300x417 int", partial(irregular, image, True, True)
+    yield "grid methods, masked, 300x417 int", partial(irregular, image, image > 30, False)
+    for side in 32, 128:
+        yield f"grid methods, one weight, {side}x{side} int", partial(denoise, image[:side, :side], int)
     image = blobs(200, 200).astype(int)
     edges = np.stack(Grid(image.shape).edge_list()[1:], axis=1).tolist()
     yield "add_edge loop alone, 200x200", partial(loop, image, edges, False)

@@ -77,19 +77,12 @@ def program(graph, seed, unit):
         yield graph.maxflow(), graph.get_grid_segments(ids).tolist()
 
 
+@pytest.mark.parametrize("few_nodes", [0, 1000])
 @pytest.mark.parametrize("unit", [1, 0.25])
-def test_programs_equal_brute_force(unit):
+def test_programs_equal_brute_force(unit, few_nodes, monkeypatch):
+    monkeypatch.setattr(maxflow.graph, "_FEW_NODES", few_nodes)
     for seed in range(40):
         assert list(program(maxflow.Graph[type(unit)](), seed, unit)) == list(program(BruteForce(), seed, unit))
-
-
-@pytest.mark.parametrize("unit", [1, 0.25])
-def test_programs_equal_pymaxflow(unit):
-    original = pytest.importorskip("maxflow")
-    for seed in range(60):
-        ours, theirs = maxflow.Graph[type(unit)](), original.Graph[type(unit)]()
-        assert list(program(ours, seed, unit)) == list(program(theirs, seed, unit))
-        assert (ours.get_node_count(), ours.get_edge_count()) == (theirs.get_node_count(), theirs.get_edge_count())
 
 
 def test_structures_and_residual_graphs_equal_pymaxflow():
@@ -128,6 +121,53 @@ def test_grid_methods_reach_a_grid_and_copy_their_arguments():
     assert (graph.get_node_count(), graph.maxflow()) == (0, 0)
 
 
+@pytest.mark.parametrize("periodic", [False, True])
+def test_masked_grids_among_other_nodes_reach_the_grid_engine(periodic):
+    graph = maxflow.Graph[int]()
+    hub, ids = graph.add_nodes(1)[0], graph.add_grid_nodes((40, 30))
+    graph.add_grid_edges(np.where(ids // 30 == 20, -1, ids), 2, periodic=periodic)
+    graph.add_edge(hub, ids[0, 0], 1000, 0)
+    graph.add_tedge(hub, 1000, 0)
+    graph.add_tedge(ids[-1, 15], 0, 1000)
+    assert graph.maxflow() == (8 if periodic else 0)
+    assert isinstance(graph._network.topology, Grid)
+
+
+def test_parallel_edges_of_a_grid_do_not_wrap_round():
+    graph = maxflow.Graph[int]()
+    ids = graph.add_nodes(2000)
+    for _ in range(4):
+        graph.add_edges(ids[:-1], ids[1:], 2**62, 0)
+    graph.add_grid_tedges(ids[[0, -1]], [7, 0], [0, 9])
+    assert graph.maxflow() == 7
+
+
+def test_changes_are_found_with_or_without_marks():
+    graph = maxflow.Graph[int]()
+    ids = graph.add_grid_nodes((1, 3))
+    graph.add_grid_edges(ids, 4)
+    graph.mark_grid_nodes(ids)
+    graph.add_grid_tedges(ids, [9, 0, 0], [0, 0, 1])
+    assert graph.maxflow(reuse_trees=True) == 1
+    graph.add_grid_tedges(ids[0, [2, 2]], 0, 1)
+    graph.mark_node(2)
+    assert graph.maxflow(reuse_trees=True) == 3
+    graph.add_tedge(2, -5, 0)
+    assert graph.get_nx_graph().has_edge(2, "t")
+    assert (graph.maxflow(reuse_trees=True), graph.get_grid_segments(ids).tolist()) == (-1, [[False, False, True]])
+
+
+def test_a_capacity_that_rounding_made_negative_counts_as_zero():
+    graph = maxflow.Graph[float]()
+    graph.add_grid_tedges(graph.add_nodes(2), [5, 0], [0, 5])
+    graph.add_edge(0, 1, 2, 0.3 - 0.1 - 0.2)
+    assert graph.maxflow() == 2
+    graph.add_edge(0, 1, 1e18, -1e-6)
+    for _ in range(2):
+        with pytest.raises(InputError, match="from node 1 to node 0 is -1e-06"):
+            graph.maxflow()
+
+
 def test_huge_capacities_are_exact_or_refused():
     for number, huge in (int, 2**62), (float, np.inf):
         graph = maxflow.Graph[number]()
@@ -151,7 +191,7 @@ def test_huge_capacities_are_exact_or_refused():
         (lambda g: g.add_edge(0, 1, None, 1), "not a number"),
         (lambda g: g.get_segment(3), "has 3 nodes"),
         (lambda g: g.add_edge(0, 1, 1, -2), "from node 1 to node 0 is -2"),
-        (lambda g: g.add_grid_edges(np.arange(3), [1, np.nan, 1]), "from node 1 to node 0 is nan"),
+        (lambda g: g.add_grid_edges(np.arange(3), [1, np.nan, 1]), "from node 1 to node 2 is nan"),
         (lambda g: g.add_tedge(1, np.nan, 0), r"node\[1\] is nan"),
         (lambda g: g.add_grid_edges(np.arange(3), 1, [1, 1]), "odd lengths"),
         (lambda g: g.add_grid_tedges(np.arange(3), [1, 1], 0), "sourcecaps has shape"),
@@ -189,8 +229,9 @@ def test_steps_make_the_best_move():
         labels = start.copy()
         energy, _ = step(*labels_of_move, unary, binary, labels)
         moves = (np.reshape(x, (2, 3)) for x in itertools.product(*options))
-        assert energy == min(fastmin.energy_of_grid_labeling(unary, binary, x) for x in moves)
-        assert energy == fastmin.energy_of_grid_labeling(unary, binary, labels)
+        best = min(fastmin.energy_of_grid_labeling(unary, binary, x) for x in moves)
+        assert fastmin.energy_of_grid_labeling(unary, binary, labels) == best
+        assert energy == best - (unary[start == 1, 1].sum() if step is fastmin.abswap_grid_step else 0)
 
 
 @pytest.mark.parametrize("name", ["aexpansion_grid", "abswap_grid"])

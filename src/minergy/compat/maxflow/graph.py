@@ -6,7 +6,7 @@ with all arcs reversed and the terminals exchanged, so that is the network which
 
 import copy
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -14,12 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy import topology
-from minergy._arrays import INT64_MAX, Array, Number, as_indices, as_numbers, exact_sum, magnitude, refuse
-from minergy.compat.maxflow.stencil import Edges, Stencil, as_grid, vonNeumann_structure
+from minergy._arrays import INT64_MAX, Array, Number, as_indices, as_numbers, magnitude, refuse
+from minergy.compat.maxflow.bands import as_bands
+from minergy.compat.maxflow.stencil import Edges, Stencil, as_grid, is_edge, vonNeumann_structure
+from minergy.compat.maxflow.terminals import TOO_LARGE, Terminals
 from minergy.errors import InputError, TooLargeError
 from minergy.flow import Network
 
-_TOO_LARGE = "beyond 64-bit integers; use Graph[float], with inf for a hard constraint"
+_FEW_NODES = 1000  # below this, looking for a grid takes longer than it saves
+_ROUNDING = 1e-10
+"""Negative capacities count as 0 if they add up to at most this share of the flow: `b + c - a - d` gives such."""
 
 
 class NodeError(InputError, RuntimeError):
@@ -44,13 +48,13 @@ class _Graph:
         """Remove all nodes and edges."""
         self._size, self._segments, self._solved = 0, b"", False
         # An empty Python method takes as long as PyMaxflow's, so scalar calls only append; `_unpack` checks in bulk.
-        self._scalar_edges: tuple[list[int], list[Number]] = [], []
-        self._scalar_terminals: tuple[list[int], list[Number]] = [], []
+        self._scalar_edges: list[Number] = []
+        self._scalar_terminals: list[Number] = []
         self._edges: list[Edges] = []
         self._stencils: list[Stencil] = []
-        self._terminals: list[tuple[Array | slice, Array, Array]] = []
+        self._terminals = Terminals(self._code)
         self._network: Network | None = None
-        self._loaded: tuple[Array, Array] = (np.zeros(0), np.zeros(0))
+        self._negative: tuple[Number, str] = 0, ""  # the sum of the negative capacities, and the message to refuse them
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, edges and flow."""
@@ -74,26 +78,27 @@ class _Graph:
 
     def add_edge(self, i: int, j: int, capacity: Number, rcapacity: Number) -> None:
         """Add `capacity` from node i to node j, and `rcapacity` back."""
-        nodes, amounts = self._scalar_edges
-        nodes.append(i)
-        nodes.append(j)
-        amounts.append(capacity)
-        amounts.append(rcapacity)
+        calls = self._scalar_edges  # a local name saves storing the attribute again
+        calls += i, j, capacity, rcapacity
 
     def add_tedge(self, i: int, cap_source: Number, cap_sink: Number) -> None:
         """Add capacities, of either sign, from the source to node i and from it to the sink."""
-        nodes, amounts = self._scalar_terminals
-        nodes.append(i)
-        amounts.append(cap_source)
-        amounts.append(cap_sink)
+        calls = self._scalar_terminals
+        calls += i, cap_source, cap_sink
 
     def add_edges(self, i: ArrayLike, j: ArrayLike, capacity: ArrayLike, rev_capacity: ArrayLike) -> None:
         """`add_edge` for arrays of one length."""
         tails = self._ids(i, "i")
-        heads = _spread(self._ids(j, "j"), "j", tails.shape)
-        along = _spread(self._cast(capacity, "capacity"), "capacity", tails.shape)
-        against = _spread(self._cast(rev_capacity, "rev_capacity"), "rev_capacity", tails.shape)
-        self._edges.append((tails.flatten(), heads.flatten(), along.ravel(), against.ravel()))
+        given = {"j": self._ids(j, "j").copy()}
+        given |= {
+            "capacity": self._cast(capacity, "capacity"),
+            "rev_capacity": self._cast(rev_capacity, "rev_capacity"),
+        }
+        heads, along, against = (
+            (values if values.size == tails.size else _spread(values, name, tails.shape)).ravel()
+            for name, values in given.items()
+        )
+        self._edges.append((tails.flatten(), heads, along, against))
         self._network = None
 
     def add_grid_edges(
@@ -122,7 +127,7 @@ class _Graph:
             raise InputError(f"structure has shape {pattern.shape}; expected at most {ids.ndim} axes, of odd lengths")
         pattern = pattern.reshape((1,) * (ids.ndim - pattern.ndim) + pattern.shape)
         if self._number is int and magnitude(scale) * magnitude(pattern) > INT64_MAX:
-            raise TooLargeError(f"weights times structure is {_TOO_LARGE}")
+            raise TooLargeError(f"weights times structure is {TOO_LARGE}")
         offsets = (np.argwhere(pattern) - np.array(pattern.shape) // 2).tolist()
         factors = {tuple(o): f for o, f in zip(offsets, pattern[pattern != 0].tolist(), strict=True) if any(o)}
         wraps = tuple(_spread(np.asarray(periodic, bool), "periodic", (ids.ndim,)).tolist())
@@ -136,25 +141,29 @@ class _Graph:
         source = _spread(self._cast(sourcecaps, "sourcecaps"), "sourcecaps", ids.shape)
         sink = _spread(self._cast(sinkcaps, "sinkcaps"), "sinkcaps", ids.shape)
         if _in_order(ids):
-            self._terminals.append((slice(ids.size), source.ravel(), sink.ravel()))
+            self._terminals.add(slice(ids.size), source.ravel(), sink.ravel())
         else:
-            self._terminals.append((ids[ids >= 0], source[ids >= 0], sink[ids >= 0]))
+            real = ids >= 0
+            self._terminals.add(ids[real], source[real], sink[real])
 
     def maxflow(self, reuse_trees: bool = False) -> Number:
         """The value of the minimum cut. While only terminal capacities change, the old flow is always reused."""
         self._unpack()
-        source, sink, constant = self._terminal_capacities()
-        if self._network is None:
+        network, self._network = self._network, None  # after an error, the next call starts anew
+        if network is None:
+            source, sink = self._terminals.capacities(self._size)
             layout, along, against = self._layout()
             supply, demand = sink.reshape(layout.shape), source.reshape(layout.shape)
-            self._network = Network(layout, capacity=against, reverse=along, source=supply, sink=demand)
+            network = Network(layout, capacity=against, reverse=along, source=supply, sink=demand)
         else:
-            changed = np.flatnonzero((source != self._loaded[0]) | (sink != self._loaded[1]))
-            self._network.update(changed, source=sink[changed], sink=source[changed])
-        self._loaded = source, sink
-        cut = self._network.solve()
-        self._segments, self._solved = cut.source_side.tobytes(), True
-        return self._number(cut.value + constant)
+            nodes = self._terminals.touched()
+            source, sink = self._terminals.capacities(self._size, nodes)
+            network.update(nodes, source=sink, sink=source)
+        cut = network.solve()
+        if -self._negative[0] > _ROUNDING * cut.value:
+            raise InputError(self._negative[1])
+        self._network, self._segments, self._solved = network, cut.source_side.tobytes(), True
+        return self._number(cut.value + self._terminals.constant())
 
     def get_segment(self, i: int) -> int:
         """1 if node i was on the sink's side at the last `maxflow`, else 0."""
@@ -166,7 +175,7 @@ class _Graph:
     def get_grid_segments(self, nodeids: ArrayLike) -> Array:
         """`get_segment` for an array of nodes, as booleans."""
         ids = self._ids(nodeids, "nodeids")
-        return np.frombuffer(self._segments.ljust(self._size + 1, b"\0"), bool)[ids]
+        return np.frombuffer(self._segments.ljust(self._size + 1, b"\0"), bool).take(ids)
 
     def mark_node(self, i: int) -> None:
         """Has no effect: changes are found without it."""
@@ -180,15 +189,18 @@ class _Graph:
 
     def get_edge_count(self) -> int:
         """The number of arcs between nodes: two for each edge."""
-        return 2 * sum(len(part[0]) for part in self._edge_parts())
+        self._unpack()
+        listed = sum(int(is_edge(*part[:2]).sum()) for part in self._edges)
+        return 2 * (listed + sum(stencil.edge_count() for stencil in self._stencils))
 
     get_node_num, get_edge_num = get_node_count, get_edge_count
 
     def get_nx_graph(self) -> Any:
         """A NetworkX DiGraph of the nodes, "s" and "t". Its weights are capacities, residual ones after `maxflow`."""
         networkx = import_module("networkx")
-        layout, along, against = self._edge_list()
-        (_, tails, heads), (source, sink, _) = layout.edge_list(), self._terminal_capacities()
+        layout, along, against = self._edge_list(self._edge_parts())
+        _, tails, heads = layout.edge_list()
+        source, sink = copy.deepcopy(self._terminals).capacities(self._size)  # `maxflow` has yet to see the changes
         balance = source - sink
         if self._solved:
             flow = Network(layout, capacity=along, reverse=against, source=source, sink=sink).solve().flow
@@ -219,75 +231,50 @@ class _Graph:
         """A copy in the graph's type. Like PyMaxflow's, an integer graph drops fractions."""
         values = as_numbers(given, name)
         if self._number is int and values.dtype.kind == "f":
-            refuse(~(np.abs(values) < 2.0**63), values, name, f"that is {_TOO_LARGE}")
+            refuse(~(np.abs(values) < 2.0**63), values, name, f"that is {TOO_LARGE}")
         return values.astype(self._code, order="C")
 
     def _unpack(self) -> None:
         """Turn the arguments of the scalar calls into arrays."""
-        nodes, amounts = self._scalar_edges
-        if nodes:
-            ends = self._ids(_array(nodes, "q", "a node of add_edge"), "add_edge's nodes")
-            values = _array(amounts, self._code, "a capacity of add_edge")
-            self._edges.append((ends[::2], ends[1::2], values[::2], values[1::2]))
-            self._scalar_edges, self._network = ([], []), None
-        nodes, amounts = self._scalar_terminals
-        if nodes:
-            ids = self._ids(_array(nodes, "q", "a node of add_tedge"), "add_tedge's nodes")
-            values = _array(amounts, self._code, "a capacity of add_tedge")
-            self.add_grid_tedges(ids, values[::2], values[1::2])
-            self._scalar_terminals = [], []
+        if self._scalar_edges:
+            rows = _array(self._scalar_edges, self._code, "an argument of add_edge").reshape(-1, 4)
+            tails, heads, along, against = rows.T.copy()
+            self._edges.append((self._ids(tails, "add_edge's i"), self._ids(heads, "add_edge's j"), along, against))
+            self._scalar_edges, self._network = [], None
+        if self._scalar_terminals:
+            rows = _array(self._scalar_terminals, self._code, "an argument of add_tedge").reshape(-1, 3)
+            self.add_grid_tedges(self._ids(rows[:, 0], "add_tedge's i"), rows[:, 1], rows[:, 2])
+            self._scalar_terminals = []
 
-    def _terminal_capacities(self) -> tuple[Array, Array, Number]:
-        """The sums for each node, raised to 0 or more, and the constant that makes up for it."""
-        parts, kind = self._terminals, self._code
-        if self._number is int:
-            counts = (1 if isinstance(part[0], slice) else len(part[0]) for part in parts)
-            if sum(n * (magnitude(p[1]) + magnitude(p[2])) for n, p in zip(counts, parts, strict=True)) > INT64_MAX:
-                kind = "O"
-        if len(parts) == 1 and isinstance(parts[0][0], slice) and len(parts[0][1]) == self._size:
-            source, sink = (values.astype(kind, copy=False) for values in parts[0][1:])
-        else:
-            source, sink = np.zeros((2, self._size), kind)
-            for nodes, *amounts in parts:
-                for total, amount in zip((source, sink), amounts, strict=True):
-                    if isinstance(nodes, slice):
-                        total[nodes] += amount.astype(kind, copy=False)
-                    else:
-                        np.add.at(total, nodes, amount.astype(kind, copy=False))
-        self._terminals, constant = [(slice(self._size), source, sink)], self._number(0)
-        if not (source.min(initial=0) >= 0 and sink.min(initial=0) >= 0):
-            lowest = np.minimum(np.minimum(source, sink), 0)
-            refuse(~(lowest > -np.inf), lowest, "the terminal capacity of node", "it must be a number or inf")
-            source, sink, constant = source - lowest, sink - lowest, exact_sum(lowest)
-        if kind == "O" and max(magnitude(source), magnitude(sink)) > INT64_MAX:
-            raise TooLargeError(f"the terminal capacities of a node add up to a number {_TOO_LARGE}")
-        return source.astype(self._code, copy=False), sink.astype(self._code, copy=False), constant
-
-    def _edge_parts(self) -> Iterator[Edges]:
+    def _edge_parts(self) -> list[Edges]:
         self._unpack()
-        for parts in (self._edges, *(stencil.edges() for stencil in self._stencils)):
-            for tails, heads, along, against in parts:
-                real = (tails >= 0) & (heads >= 0) & (tails != heads)
-                kept = slice(None) if real.all() else real
-                yield tails[kept], heads[kept], along[kept], against[kept]
+        return [*self._edges, *(part for stencil in self._stencils for part in stencil.edges())]
 
-    def _edge_list(self) -> tuple[topology.Graph, Array, Array]:
+    def _edge_list(self, parts: list[Edges]) -> tuple[topology.Graph, Array, Array]:
         none = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, self._code), np.zeros(0, self._code)
-        tails, heads, along, against = map(np.concatenate, zip(none, *self._edge_parts(), strict=True))
-        for starts, ends, values in ((tails, heads, along), (heads, tails, against)):
-            if not values.min(initial=0) >= 0:
-                at = np.argmin(values >= 0)
-                raise InputError(
-                    f"the capacity from node {starts[at]} to node {ends[at]} is {values[at]}; it must be 0 or more "
-                    "(a minergy.Model takes negative weights)"
-                )
+        tails, heads, along, against = map(np.concatenate, zip(none, *parts, strict=True))
+        if not (real := is_edge(tails, heads)).all():
+            tails, heads, along, against = tails[real], heads[real], along[real], against[real]
+        if not (along.min(initial=0) >= 0 and against.min(initial=0) >= 0):
+            values, starts, ends = np.r_[along, against], np.r_[tails, heads], np.r_[heads, tails]
+            at, total = values.argmin(), values.clip(max=0).sum(dtype=float)
+            message = (
+                f"the capacity from node {starts[at]} to node {ends[at]} is {values[at]}; it must be 0 or more "
+                "(a minergy.Model takes negative weights)"
+            )
+            if self._number is int or not total > -np.inf:
+                raise InputError(message)
+            self._negative, along, against = (total, message), along.clip(min=0), against.clip(min=0)
         return topology.Graph(self._size, np.stack([tails, heads], axis=1)), along, against
 
     def _layout(self) -> tuple[topology.Grid | topology.Graph, Array, Array]:
         """The topology, and the capacities along and against its edges."""
         # A bad weight may belong to an edge that leaves the grid. The list tells, and names the nodes if it does not.
         valid = all(s.weights.min(initial=0) >= 0 and all(f > 0 for f in s.factors.values()) for s in self._stencils)
-        return (as_grid(self._stencils, self._size) if valid and not self._edges else None) or self._edge_list()
+        if valid and not self._edges and (grid := as_grid(self._stencils, self._size)):
+            return grid
+        parts = self._edge_parts()
+        return (as_bands(parts, self._size) if self._size >= _FEW_NODES else None) or self._edge_list(parts)
 
 
 class GraphInt(_Graph):
@@ -313,7 +300,7 @@ def _array(values: list[Any], code: str, name: str) -> Array:
     try:
         return np.fromiter(map(int if code == "q" else float, values), code)
     except OverflowError:
-        raise TooLargeError(f"{name} is {_TOO_LARGE}") from None
+        raise TooLargeError(f"{name} is {TOO_LARGE}") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not a number: {error}") from None
 
@@ -326,6 +313,6 @@ def _in_order(ids: Array) -> bool:
 
 def _spread(values: Array, name: str, shape: tuple[int, ...]) -> Array:
     try:
-        return np.broadcast_to(values, shape)
+        return values if values.shape == shape else np.broadcast_to(values, shape)
     except ValueError:
         raise InputError(f"{name} has shape {values.shape}; expected one that broadcasts to {shape}") from None

@@ -1,5 +1,6 @@
 """The edges that one call of `add_grid_edges` describes, as planes of a `Grid` or as a list."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,28 +44,62 @@ class Stencil(NamedTuple):
     periodic: tuple[bool, ...]
 
     def edges(self) -> Iterator[Edges]:
-        """The edges along each offset. One that leaves the grid ends at node -1."""
-        ids = np.arange(np.prod(self.shape)).reshape(self.shape) if self.ids is None else self.ids
+        """The edges along each offset, with opposite arcs joined. One that leaves the grid ends at node -1."""
+        ids, weights = self._nodes(), np.broadcast_to(self.weights, self.shape)
         for offset, factor in self.factors.items():
-            heads = np.roll(ids, [-step for step in offset], tuple(range(ids.ndim)))
-            for axis, step in enumerate(offset):
-                if step and not self.periodic[axis]:
-                    heads.swapaxes(0, axis)[slice(-step, None) if step > 0 else slice(-step)] = -1
-            along = np.broadcast_to(self.weights * factor, self.shape).ravel()
-            yield ids.ravel(), heads.ravel(), along, along if self.symmetric else np.zeros_like(along)
+            opposite = _opposite(offset)
+            paired = not self.symmetric and opposite in self.factors
+            if paired and opposite > offset:
+                continue
+            along = against = (weights * factor).ravel()
+            if paired:
+                against = (_ahead(weights, offset) * self.factors[opposite]).ravel()
+            elif not self.symmetric:
+                against = np.zeros_like(along)
+            yield ids.ravel(), self._heads(ids, offset).ravel(), along, against
+
+    def edge_count(self) -> int:
+        """The number of edges, as PyMaxflow makes them: one for each node and offset."""
+        ids = self._nodes()
+        return sum(int(is_edge(ids, self._heads(ids, offset)).sum()) for offset in self.factors)
+
+    def _nodes(self) -> Array:
+        return np.arange(math.prod(self.shape)).reshape(self.shape) if self.ids is None else self.ids
+
+    def _heads(self, ids: Array, offset: Offset) -> Array:
+        heads = _ahead(ids, offset)
+        for axis, step in enumerate(offset):
+            if step and not self.periodic[axis]:
+                heads.swapaxes(0, axis)[slice(-step, None) if step > 0 else slice(-step)] = -1
+        return heads
+
+
+def is_edge(tails: Array, heads: Array) -> Array:
+    """False for self-loops, and at node -1."""
+    real: Array = (tails >= 0) & (heads >= 0) & (tails != heads)
+    return real
+
+
+def _opposite(offset: Offset) -> Offset:
+    return tuple(-step for step in offset)
+
+
+def _ahead(values: Array, offset: Offset) -> Array:
+    """A new array of the values at p + offset, wrapping round."""
+    return np.roll(values, _opposite(offset), tuple(range(values.ndim)))
 
 
 def as_grid(stencils: list[Stencil], size: int) -> tuple[Grid, Array, Array] | None:
     """A grid with its capacities along and against, if all stencils lie on one grid of all `size` nodes."""
-    if not stencils or np.prod(shape := stencils[0].shape) != size:
+    if not stencils or math.prod(shape := stencils[0].shape) != size:
         return None
     if any(s.ids is not None or s.shape != shape or any(s.periodic) for s in stencils):
         return None
     kind = stencils[0].weights.dtype
     if kind.kind == "i" and sum(magnitude(s.weights) * sum(s.factors.values()) for s in stencils) > INT64_MAX:
         return None  # in a list, parallel edges need not be added up
-    arcs = [(s, max(o, tuple(-step for step in o)), o, factor) for s in stencils for o, factor in s.factors.items()]
-    offsets = sorted({line for _, line, _, _ in arcs}, key=lambda line: (-np.count_nonzero(line), line), reverse=True)
+    arcs = [(s, max(o, _opposite(o)), o, factor) for s in stencils for o, factor in s.factors.items()]
+    offsets = sorted({line for _, line, _, _ in arcs}, key=lambda line: (line.count(0), line), reverse=True)
     if not 0 < len(offsets) <= MAX_OFFSETS:
         return None
     grid, uniform = Grid(shape, offsets=offsets), not any(s.weights.ndim for s in stencils)

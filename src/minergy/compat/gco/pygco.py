@@ -1,4 +1,4 @@
-"""The `cut_*` functions of gco-wrapper, on minergy's expansion and swap. All return a flat int32 array of labels."""
+"""The functions of gco-wrapper, and its other names. Each `cut_*` returns a flat int32 array of labels."""
 
 import math
 
@@ -7,12 +7,30 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_indices, as_numbers, check_shape
 from minergy.compat._moves import descend
-from minergy.errors import InputError
+from minergy.compat.gco.errors import (
+    DataTypeNotSupportedError,
+    IndexOutOfBoundError,
+    PyGcoError,
+    ShapeMismatchError,
+    raising,
+)
+from minergy.compat.gco.problem import GCO
 from minergy.model import Model, Potts
 from minergy.solvers import Expansion, Swap
 from minergy.topology import Graph, Grid
 
-__all__ = ["cut_general_graph", "cut_grid_graph", "cut_grid_graph_simple"]
+__all__ = [
+    "GCO",
+    "DataTypeNotSupportedError",
+    "IndexOutOfBoundError",
+    "PyGcoError",
+    "ShapeMismatchError",
+    "cut_general_graph",
+    "cut_grid_graph",
+    "cut_grid_graph_simple",
+    "get_images_edges_diag",
+    "get_images_edges_vh",
+]
 
 _METHODS: dict[str, type[Expansion | Swap]] = {"expansion": Expansion, "swap": Swap}
 _OFFSETS = {"cost_v": (1, 0), "cost_h": (0, 1), "cost_dr": (1, 1), "cost_dl": (1, -1)}
@@ -32,7 +50,7 @@ def cut_general_graph(
 
     Parameters
     ----------
-    edges, edge_weights : (m, 2) node indices, and (m,) factors of the pairwise cost.
+    edges, edge_weights : (m, 2) node indices (further columns are ignored), and (m,) factors of the pairwise cost.
     unary_cost, pairwise_cost : (n, L) and (L, L) costs. Without the second, unequal labels cost 1.
     n_iter : the most cycles to run, or -1 for no limit.
     algorithm : "expansion" or "swap".
@@ -40,9 +58,17 @@ def cut_general_graph(
     down_weight_factor : has no effect, since no cost can overflow.
     """
     unary = _checked_unary(unary_cost, "nodes")
-    pairwise = Potts() if pairwise_cost is None else pairwise_cost
-    model = Model(Graph(len(unary), edges), unary, pairwise, weights=edge_weights)
-    init = None if init_labels is None else as_indices(init_labels, "init_labels", 0, unary.shape[1] - 1).ravel()
+    pairwise = Potts() if pairwise_cost is None else _checked_pairwise(pairwise_cost, unary)
+    ends, weights = as_numbers(edges, "edges"), as_numbers(edge_weights, "edge_weights")
+    with raising(IndexOutOfBoundError):
+        ends = as_indices(ends[:, :2] if ends.ndim == 2 else ends, "edges", 0, len(unary) - 1)
+        init = None if init_labels is None else as_indices(init_labels, "init_labels", 0, unary.shape[1] - 1).ravel()
+    with raising(ShapeMismatchError):
+        graph = Graph(len(unary), ends)
+        check_shape(weights, "edge_weights", graph.edge_shape, (*graph.edge_shape, 1), ())
+        if init is not None:
+            check_shape(init, "init_labels", graph.shape)
+    model = Model(graph, unary, pairwise, weights=weights.ravel() if weights.ndim else weights)
     return _cut(model, n_iter, algorithm, init)
 
 
@@ -72,9 +98,10 @@ def cut_grid_graph(
     weights = np.zeros(grid.edge_shape, np.result_type(*costs.values()))
     for k, (name, values) in enumerate(costs.items()):
         window = weights[k][grid.edge_windows(k)[0]]
-        check_shape(values, name, window.shape)
-        window[...] = values
-    return _cut(Model(grid, unary, pairwise_cost, weights=weights), n_iter, algorithm)
+        with raising(ShapeMismatchError):
+            check_shape(values, name, window.shape, (window.size,))
+        window[...] = values.reshape(window.shape)
+    return _cut(Model(grid, unary, _checked_pairwise(pairwise_cost, unary), weights=weights), n_iter, algorithm)
 
 
 def cut_grid_graph_simple(
@@ -87,9 +114,10 @@ def cut_grid_graph_simple(
     unary_cost, pairwise_cost, n_iter, algorithm : as for `cut_grid_graph`.
     connect : 4 or 8 neighbours. As in gco-wrapper, diagonals weigh √2 if a cost is a float.
     """
-    unary, pairwise = _checked_unary(unary_cost, "height", "width"), as_numbers(pairwise_cost, "pairwise_cost")
+    unary = _checked_unary(unary_cost, "height", "width")
+    pairwise = _checked_pairwise(pairwise_cost, unary)
     if connect not in (4, 8):
-        raise InputError(f"connect is {connect!r}; it must be 4 or 8")
+        raise PyGcoError(f"connect is {connect!r}; it must be 4 or 8")
     grid = Grid(unary.shape[:2], 1 if connect == 4 else 2)
     weights: ArrayLike = 1
     if connect == 8 and "f" in (unary.dtype.kind, pairwise.dtype.kind):
@@ -97,16 +125,41 @@ def cut_grid_graph_simple(
     return _cut(Model(grid, unary, pairwise, weights=weights), n_iter, algorithm)
 
 
+def get_images_edges_vh(height: int, width: int) -> tuple[Array, ...]:
+    """The flat indices of the first ends of the edges down and to the right, and then of their second ends."""
+    return _ends(height, width, "cost_v", "cost_h")
+
+
+def get_images_edges_diag(height: int, width: int) -> tuple[Array, ...]:
+    """As `get_images_edges_vh`, for the diagonals down to the right and down to the left."""
+    return _ends(height, width, "cost_dr", "cost_dl")
+
+
+def _ends(height: int, width: int, *directions: str) -> tuple[Array, ...]:
+    grid = Grid((height, width), offsets=[_OFFSETS[name] for name in directions])
+    ids = np.arange(grid.size).reshape(grid.shape)
+    return tuple(ids[grid.edge_windows(k)[end]].flatten() for end in (0, 1) for k in (0, 1))
+
+
+def _checked_pairwise(pairwise_cost: ArrayLike, unary: Array) -> Array:
+    pairwise = as_numbers(pairwise_cost, "pairwise_cost")
+    with raising(ShapeMismatchError):
+        check_shape(pairwise, "pairwise_cost", unary.shape[-1:] * 2)
+    return pairwise
+
+
 def _checked_unary(unary_cost: ArrayLike, *axes: str) -> Array:
     unary = as_numbers(unary_cost, "unary_cost")
     if unary.ndim != len(axes) + 1:
-        raise InputError(f"unary_cost has shape {unary.shape}; expected shape ({', '.join(axes)}, labels)")
+        raise ShapeMismatchError(f"unary_cost has shape {unary.shape}; expected shape ({', '.join(axes)}, labels)")
     return unary
 
 
 def _cut(model: Model, n_iter: int, algorithm: str, init: Array | None = None) -> Array:
     if algorithm not in _METHODS:
-        raise InputError(f"algorithm is {algorithm!r}; it must be 'expansion' or 'swap'")
+        raise PyGcoError(f"algorithm is {algorithm!r}; it must be 'expansion' or 'swap'")
     if n_iter == 0:
         return np.zeros(model.topology.size, np.int32) if init is None else init.astype(np.int32)
-    return descend(model, _METHODS[algorithm], None if n_iter < 0 else n_iter, init).astype(np.int32).ravel()
+    return (
+        descend(model, _METHODS[algorithm](cycles=None if n_iter < 0 else int(n_iter)), init).astype(np.int32).ravel()
+    )

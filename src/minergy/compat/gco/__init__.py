@@ -1,0 +1,10 @@
+"""gco-wrapper's interface on minergy's expansion and swap."""
+
+from minergy.compat.gco import pygco
+from minergy.compat.gco.pygco import *  # noqa: F403
+
+__version__ = "3.0.9"
+"""The release of gco-wrapper whose interface this is."""
+
+__all__ = ["pygco"]
+__all__ += pygco.__all__

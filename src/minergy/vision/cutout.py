@@ -1,8 +1,9 @@
 """A segmentation that is corrected stroke by stroke, each time from the flow that the last cut left.
 
-A stroke pins its own sites. It also counts against the other class nearby, as far as one can walk from it without
-crossing much contrast or unlike colour. Only the terminals there change (Boykov and Jolly, ICCV 2001; Kohli and Torr,
-ICCV 2005), so the work follows the size of the correction and not that of the image.
+A stroke pins its own sites. Where it contradicts the result, it also counts against the other class nearby: as far as
+one can walk without crossing much contrast or unlike colour, and sooner than from that class's own pinned sites. Only
+the terminals there change (Boykov and Jolly, ICCV 2001; Kohli and Torr, ICCV 2005), so the work follows the size of
+the correction and not that of the image.
 """
 
 from typing import Any
@@ -78,7 +79,8 @@ class Cutout:
         self._grid, self._weights, self._ground = grid, model.weights, _Ground(grid, channels)
         self._hard = grid.degree * int(model.weights_extent.high) + 1
         self._lowest = int(model.unary_extent.low)  # flux makes costs negative, which capacities cannot be
-        self._unary = np.array(read(model.unary), np.result_type(read(model.unary), np.int32)).reshape(-1, 2)
+        self._learnt = read(model.unary).reshape(-1, 2)
+        self._unary = self._learnt.astype(np.result_type(self._learnt, np.int32))
         self._fixed = np.full(grid.size, -1, np.int8) if model.fixed is None else model.fixed.astype(np.int8).ravel()
         source, sink = (x.reshape(grid.shape) for x in self._terminals(slice(None)))
         self._network = Network(grid, capacity=read(model.weights), source=source, sink=sink, threads=threads)
@@ -110,9 +112,13 @@ class Cutout:
         if not sites.size:
             return self.result
         self._fixed[sites] = index
-        if reach:
-            near, pull = self._ground.around(sites, reach, self._object, bool(index))
-            self._unary[near, 1 - index] += np.rint(pull * (_STRENGTH * self._nat)).astype(self._unary.dtype)
+        wrong = sites[self._object.ravel()[sites] != index]
+        if reach and wrong.size:
+            near, *shares = self._ground.around(wrong, reach, self._object, self._fixed, bool(index))
+            pardon, pull = np.rint(np.multiply(shares, _STRENGTH * self._nat)).astype(self._unary.dtype)
+            # What earlier strokes hold against this class is taken back first, so that one can be painted over.
+            self._unary[near, index] = np.maximum(self._unary[near, index] - pardon, self._learnt[near, index])
+            self._unary[near, 1 - index] += pull
             self._update(near)
         self._update(sites)
         return self._solve(run)
@@ -158,21 +164,31 @@ class _Ground:
         self.walking = step_costs(colours.reshape(-1, *cells.shape), cells.grid)
         self.colours = (whitening(colours[:, sample_sites(cells.grid.size)])[0] @ colours).astype(np.float32)
 
-    def around(self, sites: Array, reach: float, labels: Array, label: bool) -> tuple[Array, Array]:
-        """The sites within reach of a stroke that lack its label, and their nearness from 1 down to 0."""
+    def around(
+        self, sites: Array, reach: float, labels: Array, fixed: Array, label: bool
+    ) -> tuple[Array, Array, Array]:
+        """The sites within reach of a stroke that lack its label, and their nearness from 1 down to 0.
+
+        The second nearness ends where a walk from the other class's fixed sites arrives as soon.
+        """
         cells, sources = self.cells, np.unique(self.cells.holding(sites))
         unlike = np.full(cells.grid.size, np.float32(_UNLIKE**2))
         for shade in self.colours.T[sources[:: -(-len(sources) // _SHADES)]]:
             np.minimum(unlike, np.square(self.colours - shade[:, None]).sum(axis=0), out=unlike)
         walk = distances(cells.grid, self.walking, unlike * np.float32(_TOLL / _UNLIKE**2), sources)
         length = np.linalg.norm(np.ptp(np.unravel_index(sources, cells.shape), axis=1))
-        reach *= min(_REACH + _PER_CELL * float(length), _FARTHEST)
-        nearness = (1 - walk.astype(np.float64) / reach).clip(0).astype(np.float32).reshape(cells.shape)
+        farthest = min(_REACH + _PER_CELL * float(length), _FARTHEST)
+        rivals = np.flatnonzero(cells.centres(fixed.reshape(labels.shape)) == (not label))
+        contested = distances(cells.grid, self.walking, np.zeros_like(unlike), rivals).clip(1e-3, farthest)
+        nearness, claim = (
+            (1 - walk.astype(np.float64) / reach / limit).clip(0).astype(np.float32).reshape(cells.shape)
+            for limit in (farthest, contested)
+        )
         window = cells.window(nearness > 0)
-        pull = cells.spread(nearness, window)
-        chosen = (pull > 0) & (labels[window] != label)
+        nearness, claim = cells.spread(nearness, window), cells.spread(claim, window)
+        chosen = (nearness > 0) & (labels[window] != label)
         index = np.ravel_multi_index(np.ix_(*(np.arange(span.start, span.stop) for span in window)), labels.shape)
-        return np.asarray(index)[chosen], pull[chosen]
+        return np.asarray(index)[chosen], nearness[chosen], claim[chosen]
 
 
 def _sites(where: Any, grid: Grid) -> Array:

@@ -84,6 +84,12 @@ def test_fractional_flows_are_feasible():
     assert flow.sum(axis=1) == pytest.approx(expected * (np.eye(20)[3] - np.eye(20)[11]), abs=1e-9)
 
 
+def test_entries_stored_twice_add_up():
+    twice = sparse.csr_array(([5, -2, 9], [1, 1, 2], [0, 2, 3, 3]), (3, 3))
+    assert mg.minimum_cut(twice, 0, 2).value == 3
+    assert twice.data.tolist() == [5, -2, 9]
+
+
 def path(*capacities):
     return nx.DiGraph([(i, i + 1, {} if c is None else {"capacity": c}) for i, c in enumerate(capacities)])
 
@@ -108,6 +114,8 @@ def test_large_integers_are_exact_or_refused():
         (path(1, 2), 1, 1, "must differ"),
         (nx.path_graph("sabt"), "s", "t", "source -> 'a' -> 'b' -> sink"),
         ([[0, 1], [-1, 0]], 0, 1, "from 1 to 0 is -1"),
+        (sparse.csr_array([[0, math.nan], [1, 0]]), 0, 1, r"matrix\[0, 1\] is nan"),
+        (sparse.csr_array([0, 1]), 0, 1, r"shape \(2,\)"),
         ([[0, 1], [1, 0]], 0, -1, "from 0 to 1"),
         ([[0, 1, 2], [1, 0, 2]], 0, 1, r"shape \(2, 3\)"),
     ],

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, Number, magnitude
+from minergy._arrays import Array, Number, as_numbers, magnitude
 from minergy._run import Status
 from minergy._show import Rows, cut_rows, html_table
 from minergy.errors import InfeasibleError, InputError, TooLargeError
@@ -141,12 +141,10 @@ def minimum_cut(
     (4, [True, True, False], 3)
     """
     if not is_networkx(graph):
-        matrix = sparse_graph(graph)
-        ends = _row(source, "source", matrix.graph.n), _row(sink, "sink", matrix.graph.n)
-        network = _network(matrix.graph, matrix.forward, matrix.reverse, *ends)
-        return NodeCut(
-            _Posed(matrix.graph, ends, network, matrix.forward.dtype.kind != "f"), network.solve(None, time_limit)
-        )
+        arcs, forward, reverse = _arcs(graph)
+        ends = _row(source, "source", arcs.n), _row(sink, "sink", arcs.n)
+        network = _network(arcs, forward, reverse, *ends)
+        return NodeCut(_Posed(arcs, ends, network, forward.dtype.kind != "f"), network.solve(None, time_limit))
     for name, node in ("source", source), ("sink", sink):
         if node not in graph:
             raise InputError(f"{name} is {node!r:.60}, which is not a node of the graph")
@@ -158,6 +156,18 @@ def minimum_cut(
         return NodeCut(_Posed(found.graph, ends, network, whole, graph.is_directed()), network.solve(None, time_limit))
     except InfeasibleError as error:
         raise InfeasibleError(f"{error} (an edge without the attribute {capacity!r} has infinite capacity)") from None
+
+
+def _arcs(matrix: Any) -> tuple[Graph, Array, Array]:
+    """A matrix's graph, and the capacities along and against its edges."""
+    if getattr(matrix, "format", None) in ("csr", "csc") and matrix.shape == (matrix.shape[0],) * 2:
+        listed = matrix.tocoo(copy=False)
+        values = as_numbers(listed.data, "matrix")
+        # Sorting the arcs into opposite pairs would take longer than the cut.
+        if matrix.has_canonical_format and values.min(initial=0) >= 0:
+            return Graph(matrix.shape[0], np.column_stack(listed.coords)), values, np.zeros_like(values)
+    found = sparse_graph(matrix)
+    return found.graph, found.forward, found.reverse
 
 
 def _row(node: Any, name: str, n: int) -> int:
@@ -175,22 +185,24 @@ def _network(graph: Graph, forward: Array, reverse: Array, s: int, t: int) -> Ne
             edge = np.argmax(values < 0)
             arc = f"from {graph.site_name(starts[edge])} to {graph.site_name(stops[edge])}"
             raise InputError(f"the capacity {arc} is {values[edge]}; it must be 0 or more")
-    outer = (tails == s) | (tails == t) | (heads == s) | (heads == t)
+    is_outer = (tails == s) | (tails == t) | (heads == s) | (heads == t)
+    outer, inner = np.flatnonzero(is_outer), np.flatnonzero(~is_outer)
     starts, stops = np.r_[tails[outer], heads[outer]], np.r_[heads[outer], tails[outer]]
     values = np.r_[forward[outer], reverse[outer]]
     leaving, entering = (starts == s) & (stops != s), (stops == t) & (starts != t)
     # An arc straight from s to t is in every cut, as are equal terminal capacities at s.
     supply = _totals(np.where(stops == t, s, stops)[leaving], values[leaving], graph.n)
     demand = _totals(starts[entering], values[entering], graph.n)
-    edges = graph.edges[~outer]
-    inner = GraphWithNames(graph.names, edges) if isinstance(graph, GraphWithNames) else Graph(graph.n, edges)
-    return Network(inner, capacity=forward[~outer], reverse=reverse[~outer], source=supply, sink=demand)
+    edges = graph.edges.take(inner, axis=0)
+    rest = GraphWithNames(graph.names, edges) if isinstance(graph, GraphWithNames) else Graph(graph.n, edges)
+    return Network(rest, capacity=forward[inner], reverse=reverse[inner], source=supply, sink=demand)
 
 
 def _totals(nodes: Array, values: Array, n: int) -> Array:
-    wide = values.dtype.kind != "f" and magnitude(values) * int(np.bincount(nodes).max(initial=0)) >= 2**63
-    totals = np.zeros(n, object if wide else values.dtype)
+    dtype = np.float64 if values.dtype.kind == "f" else np.int64
+    wide = dtype is np.int64 and magnitude(values) * len(values) >= 2**63
+    totals = np.zeros(n, object if wide else dtype)
     np.add.at(totals, nodes, values.astype(totals.dtype))
     if wide and max(totals) >= 2**63:
         raise TooLargeError("parallel edges at the source or the sink add up beyond 64 bits; use floats")
-    return totals.astype(values.dtype)
+    return totals.astype(dtype)

@@ -59,3 +59,17 @@ def test_refusals():
     for arguments in dict(convex=True), dict(curvature=99), dict(batch_axis=0), dict(seeds=X % 4):
         with pytest.raises(ValueError, match="a Cutout"):
             Cutout(GREY, **arguments)
+
+
+def test_a_callback_stops_a_cut_and_the_next_stroke_finishes_it(monkeypatch):
+    monkeypatch.setattr("minergy.flow.grid_engine.BUDGET", 1)
+    arguments = dict(image=GREY, seeds=SEEDS, mask=X != 50, flux=3)
+    stopped, whole = Cutout(callback=lambda _: True, **arguments), Cutout(**arguments)
+    result = stopped.result
+    assert result.status == "stopped"
+    assert not result.proven.any()
+    assert result.bound <= whole.result.energy <= result.energy
+    assert result.energy == stopped.model.energy(np.where(result.labels < 0, -1, result.labels == 200))
+    assert stopped.stroke([(2, 2)], 200, reach=0, callback=lambda _: True).status == "stopped"
+    whole.stroke([(2, 2)], 200, reach=0)
+    assert np.array_equal(*(cutout.stroke([(9, 9)], 3, reach=0).labels for cutout in (stopped, whole)))

@@ -37,7 +37,7 @@ def read_with_probabilities(image: str | None, path: str, label_axis: int | None
     """The image, or else a stand-in with the geometry of the probabilities; and those on its sites, classes last."""
     scan, scores = None if image is None else read_image(image), read_image(path)
     values = scores.pixels
-    if scores.format == "picture" and scores.has_channels and (values == values[..., :1]).all():
+    if scores.is_rgb and (values == values[..., :1]).all():
         scores = replace(scores, pixels=values[..., 0], has_channels=False)
     elif label_axis is not None:
         if not -values.ndim <= label_axis < values.ndim or values.ndim < 3:
@@ -87,12 +87,12 @@ def read_choices(path: str, picture: Raster, count: int) -> Array:
 
 
 def read_mask(path: str | None, scan: Raster) -> Array | None:
-    """True where the file is neither 0 nor transparent, on the sites of `scan`."""
+    """True where the file is neither 0, NaN nor transparent, on the sites of `scan`."""
     if path is None:
         return None
     mask = read_image(path)
     values = mask.pixels.max(axis=-1) if mask.has_channels else mask.pixels
-    inside = values >= 128 if mask.lossy else values != 0
+    inside = values > values.max() / 2 if mask.lossy else (values != 0) & ~np.isnan(values)
     if mask.opacity is not None:
         inside = (inside | ~inside.any()) & (mask.opacity >= 0.5)
     return aligned(mask, inside, scan, pad=True)
@@ -102,6 +102,8 @@ def _unit_range(values: Array) -> Array:
     """Probabilities stored as 8 or 16 bits, as fractions. Zeros and ones are taken as they are."""
     if values.dtype.kind == "u" and values.itemsize <= 2 and values.max() > 1:
         return values / np.float32(np.iinfo(values.dtype).max)
+    if values.dtype.kind == "f" and values.min() > -1e-4 and values.max() < 1 + 1e-4:
+        return np.asarray(values.clip(0, 1))  # a NIfTI file's slope is rounded, so that 255 steps pass 1
     return values
 
 
@@ -122,10 +124,11 @@ def with_likely_channels(scan: Raster) -> Raster:
 
 
 def with_alpha(pixels: Array, opacity: Array | None) -> Array:
-    """An 8-bit picture with the transparency that it had when it was read."""
+    """A picture in RGBA of its own type, if it had transparency when it was read."""
     if opacity is None:
         return pixels
-    return np.dstack([as_colour(pixels, pixels.ndim == 3), np.rint(opacity * 255).astype(np.uint8)])
+    alpha = opacity if pixels.dtype.kind == "f" else np.rint(opacity * np.float64(np.iinfo(pixels.dtype).max))
+    return np.dstack([*([pixels] if pixels.ndim == 3 else [pixels] * 3), alpha.astype(pixels.dtype)])
 
 
 def with_spacing(scan: Raster, spacing: tuple[float, ...] | None) -> Raster:
@@ -151,8 +154,9 @@ def check_cut_out(path: str | None, scan: Raster) -> None:
 
 def cut_out(scan: Raster, inside: Array) -> Array:
     """The picture in 8-bit RGBA. The rest is blanked as well as transparent, so that the file does not give it away."""
-    is_photo = scan.has_channels and scan.pixels.dtype == np.uint16 and scan.pixels.max() >= 2**15
-    pixels = (scan.pixels >> 8).astype(np.uint8) if is_photo else scan.pixels
+    deep = scan.has_channels and scan.pixels.dtype == np.uint16
+    is_photo = deep and (scan.format == "picture" or scan.pixels.max() >= 2**15)
+    pixels = as_colour((scan.pixels >> 8).astype(np.uint8) if is_photo else scan.pixels, scan.has_channels)
     opacity = np.ones(scan.shape, np.float32) if scan.opacity is None else scan.opacity
     return np.asarray(with_alpha(pixels, opacity) * inside[..., None])
 

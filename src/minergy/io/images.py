@@ -5,20 +5,24 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minergy._arrays import Array
-from minergy.errors import FileError, InputError
+from minergy._run import require_memory
+from minergy.errors import FileError, InputError, TooLargeError
 from minergy.io.files import PathLike, atomic_output, open_input
-from minergy.io.pictures import read_picture, read_tiff, write_picture, write_tiff
+from minergy.io.pictures import read_picture, write_picture
 from minergy.io.raster import Raster, runs_backwards
 from minergy.io.scans import read_nifti, read_nrrd, write_nifti, write_nrrd
+from minergy.io.tiff import read_tiff, write_tiff
 
 
 def _read_npy(path: Path) -> Raster:
+    require_memory(path.stat().st_size, f"reading {path}")
     with path.open("rb") as stream:
         return Raster(np.lib.format.read_array(stream, allow_pickle=False), str(path), "npy")
 
@@ -44,7 +48,7 @@ _FORMATS = {
     ".npy": _Format("npy", _read_npy, _write_npy),
     ".nhdr": _Format("nrrd", read_nrrd, None),
     ".nii.bz2": _Format("nifti", read_nifti, None),
-    **dict.fromkeys((".bmp", ".gif", ".webp", ".pgm", ".ppm"), _Format("picture", read_picture, None)),
+    **dict.fromkeys((".bmp", ".gif", ".webp", ".jfif", ".pbm", ".pgm", ".ppm"), _Format("picture", read_picture, None)),
 }
 
 
@@ -66,7 +70,7 @@ def _decoding(path: PathLike) -> Iterator[None]:
             complaints.append(entry.getMessage())
         return False
 
-    loggers = [logging.getLogger(name) for name in ("tifffile", "nibabel.global")]
+    loggers = [logging.getLogger(name) for name in ("tifffile", "imagecodecs", "nibabel.global")]
     for logger in loggers:
         logger.addFilter(record)
     try:
@@ -74,6 +78,8 @@ def _decoding(path: PathLike) -> Iterator[None]:
             yield
     except InputError:
         raise
+    except MemoryError:
+        raise TooLargeError(f"{path} does not fit in the memory that this process may use") from None
     except Exception as error:  # the decoders promise no particular kind
         complaints.append(str(error) or type(error).__name__)
     finally:
@@ -93,7 +99,7 @@ def read_image(path: PathLike) -> Raster:
         raise FileError(
             f"{path} holds {raster.pixels.dtype} of shape {raster.pixels.shape}; expected a picture or a volume"
         )
-    return raster
+    return replace(raster, pixels=raster.pixels.astype(raster.pixels.dtype.newbyteorder("="), copy=False))
 
 
 def check_format(
@@ -104,8 +110,8 @@ def check_format(
     if format.name == "picture":
         if sum(n > 1 for n in shape) > 2:
             raise FileError(f"cannot write {path}: the result is a volume; use .nii.gz, .nrrd, .tif or .npy")
-        kinds = [("uint8", 1), ("uint8", 3), *([] if format.lossy else [("uint8", 4), ("uint16", 1)])]
-        if (dtype.name, channels) not in kinds:
+        fits = dtype.name == "uint8" and channels != 4 if format.lossy else dtype.name in ("uint8", "uint16")
+        if not fits or channels not in (1, 3, 4):
             what = f"{dtype.name} values" + (f" in {channels} channels" if channels > 1 else "")
             raise FileError(f"cannot write {path}: that format cannot hold {what}; use .tif or .npy")
 

@@ -5,6 +5,7 @@ middle of the strokes, and a pixel belongs to a paint that makes up at least hal
 ringing never become classes of their own.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,27 @@ class Seeds(NamedTuple):
 
 def seeds_on(image: Raster, drawing: Raster) -> Seeds:
     """The seeds in `drawing`, on the sites of `image`."""
+    is_picture = drawing.format in ("picture", "tiff") and len(drawing.shape) == 2
+    if is_picture and drawing.pixels.dtype == np.uint16:
+        drawing = _shallow(drawing)
     pixels = drawing.pixels
-    is_picture = drawing.format in ("picture", "tiff") and len(drawing.shape) == 2 and pixels.dtype == np.uint8
-    if is_picture and (not drawing.has_channels or pixels.shape[-1] == 3):
+    if is_picture and pixels.dtype == np.uint8 and (not drawing.has_channels or pixels.shape[-1] == 3):
         aligned(drawing, pixels, image)
         marks, colours = _painted(drawing, _as_photo(image, drawing.shape))
         return Seeds(aligned(drawing, marks, image), colours)
     if drawing.has_channels and pixels.shape[-1] > 1:
         raise FileError(f"{drawing.name} has {pixels.shape[-1]} channels; save the seeds as one layer of whole numbers")
     return Seeds(aligned(drawing, pixels.reshape(drawing.shape), image, pad=True), {})
+
+
+def _shallow(drawing: Raster) -> Raster:
+    """A drawing of 16 bits in 8, unless it is a grey label image."""
+    pixels = drawing.pixels
+    if drawing.has_channels and pixels.max() < 256:
+        return replace(drawing, pixels=pixels.astype(np.uint8))
+    if not drawing.has_channels and (pixels.max() < 2**14 or (drawing.opacity is None and _hard_edged(pixels, pixels))):
+        return drawing
+    return replace(drawing, pixels=(pixels >> 8).astype(np.uint8))
 
 
 def _as_photo(image: Raster, shape: tuple[int, ...]) -> Array | None:

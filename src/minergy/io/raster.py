@@ -27,6 +27,7 @@ class Raster:
     opacity : from 0 to 1 at each pixel, if any is transparent.
     indices : the indices behind `pixels`, if they came through a palette.
     lossy : whether compression may have changed the values.
+    is_rgb : whether the file says that the channels are red, green and blue.
     """
 
     pixels: Array
@@ -39,6 +40,7 @@ class Raster:
     opacity: Array | None = None
     indices: Array | None = None
     lossy: bool = False
+    is_rgb: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -28,8 +28,12 @@ def read_nifti(path: Path) -> Raster:
 
     file: Any = nibabel.load(path, mmap=False)
     header = file.header
-    require_memory(math.prod(file.shape) * header.get_data_dtype().itemsize, f"reading {path}")
+    stored, step = header.get_data_dtype(), abs(float(file.dataobj.slope))
+    is_scaled = step != 1 or file.dataobj.inter != 0
+    require_memory(math.prod(file.shape) * (stored.itemsize + 16 * is_scaled), f"reading {path}")
     pixels = np.asarray(file.dataobj)
+    if is_scaled and stored.kind in "iu" and step < 0.25:
+        pixels = _whole_again(pixels, step)
     shape = pixels.shape[:3]
     if pixels.dtype.names:
         pixels = np.stack([pixels[name] for name in pixels.dtype.names[:3]], axis=-1)
@@ -38,6 +42,15 @@ def read_nifti(path: Path) -> Raster:
     affine = file.affine if header["sform_code"] or header["qform_code"] else None
     spacing = header.get_zooms()[:3] if affine is None else np.linalg.norm(affine[:3, : len(shape)], axis=0)
     return Raster(pixels, str(path), "nifti", has_channels, _usable(spacing), affine, header)
+
+
+def _whole_again(values: Array, step: float) -> Array:
+    """Labels that were saved under a scan's header come back up to half a step off, and 0 need not stay 0."""
+    for part in values[..., values.shape[-1] // 2], values:  # one slice rules out most scans
+        whole = np.rint(part)
+        if (abs(part - whole) > 0.51 * step + 2**-22 * abs(whole).max()).any():
+            return values
+    return np.asarray(whole + 0)
 
 
 def write_nifti(path: Path, values: Array, like: Raster | None) -> None:

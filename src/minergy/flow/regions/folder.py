@@ -6,12 +6,17 @@ random mark that the manifest records, and no other file is ever deleted.
 
 Format 1. The manifest is the line `minergy regions 1`, a line of JSON, and then `.npy` arrays back to back. The other
 files are `.npy` arrays followed by raw rows of the engine; `tasks.py` lists them. Nothing is pickled.
+
+In a durable folder the CRC-32 of a file is in its name, and that of the manifest ends its first line, since the engine
+trusts what it is given. Both are checked on resuming. Either may be absent.
 """
 
 import json
 import os
+import re
 import secrets
 import sys
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +31,7 @@ from minergy.errors import FileError
 FORMAT = 1
 MANIFEST, LOCK = "minergy.manifest", "minergy.lock"
 _TITLE = b"minergy regions "
+_SEALED_NAME = re.compile(r"-crc([0-9a-f]{8})\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -36,23 +42,38 @@ class Folder:
     mark: str
     durable: bool
 
-    def write(self, kind: str, arrays: Iterable[Array], rows: Iterable[Array] = (), head: bytes = b"") -> str:
+    def write(self, kind: str, arrays: Iterable[Array], rows: Iterable[Array] = ()) -> str:
         """Write a new file, and return its name."""
-        name = f"minergy-{self.mark}-{secrets.token_hex(8)}.{kind}"
-        with _explained(self.path), open(self.path / name, "xb") as stream:
+        stem = f"minergy-{self.mark}-{secrets.token_hex(8)}"
+        with self._created(name := f"{stem}.{kind}") as stream:
+            _save(stream, arrays)
+            for row in rows:
+                stream.write(row.data)
+            if not self.durable:
+                return name
+            sealed = f"{stem}-crc{_checksum(stream, 0):08x}.{kind}"
+        with _explained(self.path):
+            os.replace(self.path / name, self.path / sealed)
+        return sealed
+
+    @contextmanager
+    def _created(self, name: str) -> Iterator[BinaryIO]:
+        with _explained(self.path), open(self.path / name, "x+b") as stream:
             try:
-                stream.write(head)
-                for array in arrays:
-                    np.save(stream, array, allow_pickle=False)
-                for row in rows:
-                    stream.write(row.data)
+                yield stream
                 stream.flush()
                 if self.durable:
                     os.fsync(stream.fileno())
             except BaseException:
                 self.remove([name])
                 raise
-        return name
+
+    def verify(self, name: str) -> None:
+        """Refuse a file that has changed since it was written."""
+        if noted := _SEALED_NAME.search(name):
+            with self.read(name) as stream:
+                if _checksum(stream, 0) != int(noted[1], 16):
+                    raise EOFError
 
     @contextmanager
     def read(self, name: str) -> Iterator[BinaryIO]:
@@ -62,8 +83,13 @@ class Folder:
 
     def commit(self, facts: dict[str, Any], arrays: Iterable[Array]) -> None:
         """Replace the manifest."""
-        head = b"%s%d\n%s\n" % (_TITLE, FORMAT, json.dumps({"mark": self.mark, **facts}).encode())
-        draft = self.write("draft", arrays, head=head)
+        title = _title(0)
+        with self._created(draft := f"minergy-{self.mark}-{secrets.token_hex(8)}.draft") as stream:
+            stream.write(title + json.dumps({"mark": self.mark, **facts}).encode() + b"\n")
+            _save(stream, arrays)
+            title = _title(_checksum(stream, len(title)))
+            stream.seek(0)
+            stream.write(title)
         with _explained(self.path):
             self._sync()
             os.replace(self.path / draft, self.path / MANIFEST)
@@ -89,6 +115,24 @@ class Folder:
             os.close(handle)
 
 
+def _save(stream: BinaryIO, arrays: Iterable[Array]) -> None:
+    for array in arrays:
+        np.save(stream, array, allow_pickle=False)
+
+
+def _checksum(stream: BinaryIO, start: int) -> int:
+    """The CRC-32 of a file from this position on."""
+    total = 0
+    stream.seek(start)
+    while block := stream.read(2**18):
+        total = zlib.crc32(block, total)
+    return total
+
+
+def _title(checksum: int) -> bytes:
+    return b"%s%d %08x\n" % (_TITLE, FORMAT, checksum)
+
+
 def next_array(stream: BinaryIO) -> Array:
     """The `.npy` array that comes next."""
     try:
@@ -112,11 +156,14 @@ def read_manifest(path: Path) -> tuple[dict[str, Any], list[Array]] | None:
         title = stream.readline(64)
         if not title.startswith(_TITLE):
             raise FileError(f"{path / MANIFEST} was not written by minergy; choose another work folder")
-        if title != b"%s%d\n" % (_TITLE, FORMAT):
+        if title.split()[2:3] != [b"%d" % FORMAT]:
             raise FileError(
                 f"the work folder {path} is not in format {FORMAT}; finish it with the version of minergy that "
                 "began it, or choose another folder"
             )
+        if title.split()[3:] and title != _title(_checksum(stream, len(title))):
+            raise EOFError
+        stream.seek(len(title))
         try:
             facts = json.loads(stream.readline())
         except ValueError:

@@ -83,7 +83,12 @@ class Ledger:
             self.boundary = Boundary(Ports(*arrays[i * size : (i + 1) * size]) for i in range(len(self.entries)))
         except (KeyError, TypeError):
             raise FileError(f"{path / MANIFEST} is damaged; choose another work folder to start anew") from None
+        for name in self._names():
+            self.folder.verify(name)
         self.outdated: list[str] = []
+
+    def _names(self) -> list[str]:
+        return [name for entry in self.entries for name in (entry.net, entry.sites, entry.flow)]
 
     @property
     def flow(self) -> int:
@@ -101,7 +106,7 @@ class Ledger:
 
     def tidy(self) -> None:
         """Delete the files that the state does not name. No task may be running."""
-        self.folder.tidy([name for entry in self.entries for name in (entry.net, entry.sites, entry.flow)])
+        self.folder.tidy(self._names())
 
     def restart(self, facts: dict[str, Any]) -> None:
         """Forget all regions."""

@@ -6,8 +6,11 @@ import lzma
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import minergy as mg
+from minergy._run import Run
+from minergy.cli import main
 from minergy.io import text
 
 CLEAN = "c six\np max 6 8\nn 1 s\nn 6 t\na 1 2 5\na 1 3 15\na 2 4 5\na 2 5 5\na 3 4 5\na 3 5 5\na 4 6 15\na 5 6 5\n"
@@ -94,6 +97,14 @@ def test_capacities_are_read_exactly(load, written, value):
     assert network.solve().value == (value if isinstance(value, int) else pytest.approx(value, rel=1e-9))
 
 
+def test_the_command_s_threads_reach_the_parser(tmp_path, monkeypatch):
+    (tmp_path / "a.max").write_text(CLEAN)
+    seen, split = set(), Run.split
+    monkeypatch.setattr(Run, "split", lambda run, *sizes: seen.add((run.threads, sizes[-1])) or split(run, *sizes))
+    assert CliRunner().invoke(main, ["solve", str(tmp_path / "a.max"), "--threads", "7"]).exit_code == 0
+    assert (7, text.BLOCK // 8 + 1) in seen
+
+
 def test_infinite_capacities(load):
     assert load(dimacs(4, 1, 4, [(1, 2, "inf"), (2, 3, "inf"), (3, 4, 2)])).solve().value == 2
     with pytest.raises(mg.InfeasibleError):
@@ -118,6 +129,8 @@ def test_infinite_capacities(load):
         ("a 2 4 5", "a 2 4.5 5", "line 7: the arc's head is '4.5'"),
         ("a 2 4 5", "a 2 4 -5", "line 7: the capacity is '-5'; it must not be negative"),
         ("a 2 4 5", "a 2 4 nan", "line 7: the capacity is 'nan'"),
+        ("a 2 4 5", "a 2 4 1_0", "line 7: the capacity is '1_0'"),
+        ("a 2 4 5", "a 2 4 1e999", "line 7: the capacity is '1e999'; no float is that large"),
         ("a 2 4 5", "a 2 4 5,5", "line 7: the capacity is '5,5'"),
         ("a 2 4 5", f"a 2 4 {2**63}", "line 7: .* 64 bits"),
         ("a 2 4 5", "a 2 4 0 5", "line 7: expected an arc line"),

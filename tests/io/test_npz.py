@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from minergy.model import Term
 from minergy.model.robust_pn import RobustPn
 from tests.brute_force import all_labellings, energies, random_model, random_topology
 
+SAMPLES = Path(__file__).parent / "samples"
 # Version 1, as written by minergy 0.1. These must open in every later version: add new ones, and change none.
 MODEL_1 = {
     "minergy": 1,
@@ -182,3 +185,12 @@ def test_a_damaged_archive_is_refused_or_unharmed(tmp_path):
             except mg.InputError:
                 continue
             assert (model.energy([[0, 1], [2, -1]]), model.fixed[0, 0]) == (energy, 0)
+
+
+def test_files_that_version_1_wrote_keep_opening():
+    """minergy 0.1 wrote the samples. Add new ones, and change none."""
+    terms, tables, network = (mg.read(SAMPLES / f"{name}-1.npz") for name in ("terms", "tables", "network"))
+    assert len(terms.terms) == 9
+    assert terms.energy([[1, 0, 1], [1, 0, -1]]) == pytest.approx(53.66386815311117)
+    assert tables.energy([0, 1, 1]) == (0 + 3 + 5) + 10 * 1 + 100 * 7
+    assert network.solve().value == 2

@@ -129,3 +129,8 @@ def best_of_many_descents(model):
 )
 def test_published_optima(data, name, format, maximize, energy):
     assert best_of_many_descents(mg.read(data / name, format, maximize=maximize)) == energy
+
+
+def test_the_constant_is_found_below_any_comments(tmp_path):
+    (tmp_path / "a.qubo").write_text("c a remark\n" * 5000 + "c minergy constant 12\np qubo 0 1 1 0\n0 0 3\n")
+    assert mg.read(tmp_path / "a.qubo").energy([1]) == 15

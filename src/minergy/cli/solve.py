@@ -59,7 +59,7 @@ def solve(
         check_plot(plot)
     sign = -1 if maximize else 1
     with Job(**common) as job:
-        problem = read(file, format, maximize=maximize, evidence=evidence or not no_evidence)
+        problem = read(file, format, maximize=maximize, evidence=evidence or not no_evidence, threads=common["threads"])
         if isinstance(problem, Network):
             if solver not in ("auto", "cut") or plot is not None or memory_limit is not None:
                 raise InputError(f"{file} is a network, and --solver, --plot and --memory-limit are for models")

@@ -1,14 +1,15 @@
 """Networks and models in files.
 
-A format is a module of this package with `read(path)` and `write(path, thing)`, and one line of `FORMATS`.
+A format is a module of this package with `read(path, **options)` and `write(path, thing)`, and one line of `FORMATS`.
 """
 
 import re
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from minergy._run import Run
 from minergy.errors import FileError, InputError
-from minergy.io.files import PathLike, open_input, suffix
+from minergy.io.files import PathLike, naming, open_input, suffix
 from minergy.io.stores import new_zarr, open_store
 
 __all__ = ["FORMATS", "format_of", "new_zarr", "open_store", "read", "write"]
@@ -28,15 +29,15 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "dimacs": Format("dimacs", (".max", ".dimacs"), rb"(?m)^[^\w\n]*p\s+max\s"),
-    "npz": Format("npz", (".npz",), rb"(?s)\APK.{28}minergy\.npy"),
+    "dimacs": Format("dimacs", (".max", ".dimacs"), rb"(?m)^[^\w\n]*p\s+max\s", ("run",)),
+    "npz": Format("npz", (".npz",), rb"(?s)\APK.{,28}minergy\.npy"),
     "opengm": Format("opengm", (".h5", ".hdf5"), rb"\A\x89HDF", ("maximize",)),
-    "uai": Format("uai", (".uai",), rb"(?m)^[^\w\n]*(MARKOV|BAYES)\s", ("evidence",), maximal=True),
-    "qbsolv": Format("qubo", (".qubo",), rb"(?m)^[^\w\n]*p\s+qubo\s", ("maximize",)),
-    "biqmac": Format("biqmac", (".biqmac",), options=("maximize",)),
-    "maxcut": Format("maxcut", (".maxcut", ".mc"), maximal=True),
+    "uai": Format("uai", (".uai",), rb"(?mi)^[^\w\n]*(MARKOV|BAYES)\s", ("evidence",), maximal=True),
+    "qbsolv": Format("qubo", (".qubo",), rb"(?m)^[^\w\n]*p\s+qubo\s", ("run", "maximize")),
+    "biqmac": Format("biqmac", (".biqmac",), options=("run", "maximize")),
+    "maxcut": Format("maxcut", (".maxcut", ".mc"), options=("run",), maximal=True),
 }
-_EDGE_LIST = rb"(?m)^[^\w\n]*\d+[ \t]+\d+(?:[ \t]+[^\s\d+.-].*)?[ \t\r]*\n\s*\d+[ \t]+\d+[ \t]+\S"
+_EDGE_LIST = rb"(?m)^[^\w\n]*\d+ \d+(?: [^\s\d+.-].*)? ?\n\s*\d+ \d+ \S"
 
 
 def _by_suffix(extension: str) -> str | None:
@@ -45,7 +46,7 @@ def _by_suffix(extension: str) -> str | None:
 
 def _by_content(path: PathLike) -> str | None:
     with open_input(path) as stream:
-        start = stream.read(2**16)
+        start = re.sub(rb"[ \t]+", b" ", stream.read(2**16)).replace(b"\r", b"\n")
     for name, known in FORMATS.items():
         if known.signature and re.search(known.signature, start):
             return name
@@ -71,7 +72,12 @@ def format_of(path: PathLike, format: str | None = None, reading: bool = True) -
 
 
 def read(
-    path: PathLike, format: str | None = None, *, maximize: bool = False, evidence: PathLike | bool | None = None
+    path: PathLike,
+    format: str | None = None,
+    *,
+    maximize: bool = False,
+    evidence: PathLike | bool | None = None,
+    threads: int | None = None,
 ) -> Any:
     """Load a `Network` or a `Model`.
 
@@ -83,6 +89,7 @@ def read(
         The weight of a max-cut and the log-probability of a UAI model are maximised in any case.
     evidence : for a UAI model, the file of observed values, which become `fixed`. By default it is the one beside
         the model, with .evid added to its name, if there is one. False reads none.
+    threads : the most cores to parse on; by default all.
     """
     name = format_of(path, format)
     known = FORMATS[name]
@@ -91,8 +98,9 @@ def read(
     evidence = True if evidence is None else evidence
     if not (isinstance(evidence, bool) or "evidence" in known.options):
         raise InputError(f"evidence applies to UAI models, not to the {name} file {path}; leave it out")
-    options = {"maximize": maximize, "evidence": evidence}
-    return import_module(f"minergy.io.{known.module}").read(path, **{key: options[key] for key in known.options})
+    options = {"maximize": maximize, "evidence": evidence, "run": Run(threads)}
+    with naming(path):
+        return import_module(f"minergy.io.{known.module}").read(path, **{key: options[key] for key in known.options})
 
 
 def write(path: PathLike, thing: Any, format: str | None = None) -> None:

@@ -7,23 +7,33 @@ from typing import Any
 
 import numpy as np
 
+from minergy._arrays import Array
+from minergy._run import Run
 from minergy.errors import FileError
-from minergy.io.factors import as_floats, fitted, naming, whole
+from minergy.io.factors import as_floats, fitted, whole
 from minergy.io.files import PathLike
 from minergy.io.triples import Triples, quadratic_form, quadratic_model, read_edge_list, refuse_constant, write_triples
 from minergy.model import Model
 from minergy.model.costs import weigh
 
 
-def read(path: PathLike, maximize: bool = False) -> Model:
-    """The file's model, with variable i as site i - 1."""
-    n, ends, values = read_edge_list(path)
+def _check_one_triangle(path: PathLike, n: int, ends: Array) -> None:
     rows, columns = ends.T.astype(np.int64)
-    if (mirrored := np.isin((columns * n + rows)[rows > columns], (rows * n + columns)[rows < columns])).any():
-        i, j = ends[rows > columns][mirrored][0] + 1
+    below, above = rows > columns, rows < columns
+    if (
+        below.any()
+        and above.any()
+        and (twice := np.isin((columns * n + rows)[below], (rows * n + columns)[above])).any()
+    ):
+        i, j = ends[below][twice][0] + 1
         raise FileError(f"{path} lists both '{j} {i}' and '{i} {j}'; each would count twice, so keep one triangle")
-    with naming(path):
-        return quadratic_model(Triples(n, ends, fitted(weigh(1 + (rows != columns), values))), maximize)
+
+
+def read(path: PathLike, run: Run, maximize: bool) -> Model:
+    """The file's model, with variable i as site i - 1."""
+    n, ends, values = read_edge_list(path, run)
+    _check_one_triangle(path, n, ends)
+    return quadratic_model(Triples(n, ends, fitted(weigh(1 + (ends[:, 0] != ends[:, 1]), values))), maximize)
 
 
 def write(path: PathLike, model: Any) -> None:

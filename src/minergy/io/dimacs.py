@@ -10,15 +10,15 @@ import numpy as np
 
 from minergy._arrays import INT64_MAX, Array
 from minergy._jit import kernel, unsigned
-from minergy._run import require_memory
+from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
 from minergy.flow import Network
 from minergy.io.files import PathLike, open_input, open_output
-from minergy.io.text import Row, Text
-from minergy.topology.graph import MAX_EDGES, MAX_NODES, Graph
+from minergy.io.text import Row, Text, write_rows
+from minergy.topology.graph import Graph
 
 NODE_BYTES, ARC_BYTES = 40, 48  # these arrays and the network's copy of them
-LINES_PER_WRITE = 2**16
+_NAMES = "the arc's tail", "the arc's head", "the capacity"
 
 
 class _Arrays(NamedTuple):
@@ -53,15 +53,12 @@ def _fold(arcs: Array, values: Array, s: int, t: int, count: int, paired: int, o
     return count, paired
 
 
-def _read_problem(text: Text, path: PathLike) -> tuple[int, int]:
+def _read_problem(text: Text) -> tuple[int, int]:
     fields = text.fields()
     if len(fields) != 4 or fields[:2] != ["p", "max"]:
         raise text.unexpected(fields, "the problem line 'p max NODES ARCS'")
     n, m = text.integer(fields[2], "the number of nodes", 2), text.integer(fields[3], "the number of arcs")
-    declared = f"{path}, line {text.line}: a network of {n:,} nodes and {m:,} arcs"
-    require_memory(NODE_BYTES * n + ARC_BYTES * m, declared)
-    if n > MAX_NODES or m > MAX_EDGES:
-        raise TooLargeError(f"{declared} is beyond the limit of {MAX_NODES:,} nodes and {MAX_EDGES:,} arcs")
+    text.check_size(n, m, NODE_BYTES * n + ARC_BYTES * m, f"a network of {n:,} nodes and {m:,} arcs")
     return n, m
 
 
@@ -77,40 +74,30 @@ def _read_terminals(text: Text, n: int) -> tuple[int, int]:
     return found["s"], found["t"]
 
 
-def _check_end(text: Text, n: int, m: int, arcs: int) -> None:
-    """Explain why the run of arc lines stopped after `arcs` of them, unless that is as it should be."""
-    fields = text.fields()
-    if arcs == m:
-        if fields:
-            raise text.unexpected(fields, f"the end of the file after the {m:,} arcs that the problem line declares")
-        return
-    if not fields:
-        raise text.error(
-            f"the file ends after {arcs:,} of its {m:,} arcs; it is cut short, or the problem line is wrong"
-        )
-    if len(fields) == 4 and fields[0] == "a":
-        text.integer(fields[1], "the arc's tail", 1, n)
-        text.integer(fields[2], "the arc's head", 1, n)
-    raise text.unexpected(fields, "an arc line 'a TAIL HEAD CAPACITY'")
+def _as_floats(out: _Arrays, count: int) -> _Arrays:
+    """Convert in place, and only the first `count` edges: a header may declare far more than the file holds."""
+    floats = _Arrays(out.edges, *(array.view(np.float64) for array in out[1:]))
+    for old, new, used in zip(out[1:], floats[1:], (count, count, None, None), strict=True):
+        new[:used] = old[:used]
+    return floats
 
 
-def read(path: PathLike) -> Network:
+def read(path: PathLike, run: Run) -> Network:
     """The file's network: in integers if all capacities are written as integers, else in float64."""
     overflow = f"{path}: parallel arcs at the source or the sink add up beyond 64 bits; write them with an exponent"
     with open_input(path) as stream:
         text = Text(stream, path, comment="c")
-        n, m = _read_problem(text, path)
+        n, m = _read_problem(text)
         s, t = _read_terminals(text, n)
         out = _Arrays(np.empty((m, 2), np.int32), *(np.zeros(size, np.int64) for size in (m, m, n, n)))
-        arcs = count = paired = 0
-        for ends, values in text.rows(Row("a", 2, 1, n, signed=False), m, "the capacity"):
+        count = paired = 0
+        arc = Row("a", 1, n, False, _NAMES, "an arc line 'a TAIL HEAD CAPACITY'", "arcs")
+        for ends, values in text.table(arc, m, run):
             if values.dtype.kind == "f" and out.source.dtype.kind != "f":
-                out = _Arrays(out.edges, *(array.astype(np.float64) for array in out[1:]))
+                out = _as_floats(out, count)
             count, paired = _fold(ends.ravel(), values.astype(out.source.dtype, copy=False), s, t, count, paired, out)
             if count < 0:
                 raise TooLargeError(overflow)
-            arcs += len(values)
-        _check_end(text, n, m, arcs)
     if out.source.dtype.kind == "f":
         out.source[s] = out.sink[t] = np.inf
     elif out.source[t] < INT64_MAX:
@@ -118,16 +105,15 @@ def read(path: PathLike) -> Network:
     else:
         raise TooLargeError(f"{path}: the capacity from the source straight to the sink must be below {INT64_MAX}")
     graph, reverse = Graph(n, out.edges[:count]), out.reverse[:count] if paired else 0
-    return Network(graph, capacity=out.capacity[:count], reverse=reverse, source=out.source, sink=out.sink)
+    return Network(
+        graph, capacity=out.capacity[:count], reverse=reverse, source=out.source, sink=out.sink, threads=run.threads
+    )
 
 
 def _write_arcs(stream: BinaryIO, tails: Array, heads: Array, values: Array) -> None:
-    tails, heads = np.broadcast_to(tails, values.shape).ravel(), np.broadcast_to(heads, values.shape).ravel()
-    values = values.ravel()
-    for start in range(0, len(values), LINES_PER_WRITE):
-        part = start + np.flatnonzero(values[start : start + LINES_PER_WRITE])
-        lines = zip((tails[part] + 1).tolist(), (heads[part] + 1).tolist(), values[part].tolist(), strict=True)
-        stream.write("".join([f"a {tail} {head} {value}\n" for tail, head, value in lines]).encode())
+    kept = values != 0
+    ends = np.column_stack([np.broadcast_to(end, values.shape)[kept] + 1 for end in (tails, heads)])
+    write_rows(stream, "a %d %d %r\n", ends, values[kept, None])
 
 
 def write(path: PathLike, network: Any) -> None:

@@ -6,7 +6,6 @@ or one shared table with weights where they can, and larger ones become `Factor`
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,8 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from minergy._arrays import Array, magnitude
 from minergy._jit import kernel
 from minergy._run import require_memory
-from minergy.errors import FileError, InputError, TooLargeError
-from minergy.io.files import PathLike
+from minergy.errors import InputError, TooLargeError
 from minergy.model import Distance, Factor, Linear, Model, Potts, Quadratic
 from minergy.model.costs import read, weigh
 from minergy.topology import Graph
@@ -45,17 +43,6 @@ class Distances(NamedTuple):
 
 
 Batch = Tables | Distances
-
-
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name before the complaints of constructors, which do not know it."""
-    try:
-        yield
-    except InputError as error:
-        if str(path) in str(error):
-            raise
-        raise (FileError if type(error) is InputError else type(error))(f"{path}: {error}") from None
 
 
 def groups(keys: Array) -> Iterator[tuple[Any, Array]]:

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
-from minergy.errors import FileError, InputError
+from minergy.errors import FileError, InputError, TooLargeError
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +42,19 @@ def suffix(path: PathLike) -> str:
     """The extension that tells the format, in lower case: ".max" for "GRAPH.MAX.gz"."""
     name = _as_path(path)
     return (Path(name.stem) if name.suffix.lower() in _OPENERS else name).suffix.lower()
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before the complaints of constructors, which do not know it."""
+    try:
+        yield
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise (FileError if type(error) is InputError else type(error))(f"{path}: {error}") from None
+    except MemoryError:
+        raise TooLargeError(f"{path} does not fit in the memory that this process may use") from None
 
 
 @contextmanager
@@ -94,3 +107,16 @@ def open_output(path: PathLike) -> Iterator[BinaryIO]:
     """A binary stream to `atomic_output(path)`, compressed if the name ends in .gz, .bz2 or .xz."""
     with atomic_output(path) as draft, _open(draft, "wb") as stream:
         yield stream
+
+
+@contextmanager
+def seekable_output(path: PathLike) -> Iterator[IO[bytes]]:
+    """As `open_output`, but the stream can seek and be read, which a compressed one cannot."""
+    if suffix(path) == Path(path).suffix.lower():
+        with atomic_output(path) as draft, open(draft, "w+b") as stream:
+            yield stream
+    else:
+        with open_output(path) as packed, tempfile.TemporaryFile(dir=Path(path).parent) as plain:
+            yield plain
+            plain.seek(0)
+            shutil.copyfileobj(plain, packed)

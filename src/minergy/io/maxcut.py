@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from minergy._run import Run
 from minergy.errors import InputError
-from minergy.io.factors import Tables, as_tables, check_writable, disassemble, naming, whole
+from minergy.io.factors import Tables, as_tables, check_writable, disassemble, whole
 from minergy.io.files import PathLike
 from minergy.io.triples import Triples, read_edge_list, write_triples
 from minergy.model import Model, Potts
 from minergy.topology import Graph
 
 
-def read(path: PathLike) -> Model:
+def read(path: PathLike, run: Run) -> Model:
     """The file's model, with node i as site i - 1."""
-    n, ends, weights = read_edge_list(path)
-    with naming(path):
-        return Model(Graph(n, ends), np.zeros((n, 2), np.int64), Potts(), 0 - weights)
+    n, ends, weights = read_edge_list(path, run)
+    return Model(Graph(n, ends), np.zeros((n, 2), np.int64), Potts(), 0 - weights)
 
 
 def _is_cut(batch: Tables) -> bool:

@@ -17,9 +17,7 @@ from minergy._arrays import Array, as_indices, as_numbers
 from minergy._run import require_memory
 from minergy.errors import FileError, InputError
 from minergy.flow import Network
-from minergy.io.factors import naming
-from minergy.io.files import PathLike, open_input
-from minergy.io.seekable import seekable_output
+from minergy.io.files import PathLike, open_input, seekable_output
 from minergy.model import Distance, Factor, Linear, Model, Potts, Quadratic, Term, costs
 from minergy.model.convexity import Convexity
 from minergy.model.histograms import Bhattacharyya, Entropy, KullbackLeibler
@@ -215,7 +213,7 @@ def _read_archive(archive: Any) -> Model | Network:
 
 def read(path: PathLike) -> Model | Network:
     """What the file holds."""
-    with naming(path), open_input(path) as stream:
+    with open_input(path) as stream:
         try:
             with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
                 return _read_archive(archive)

@@ -19,8 +19,7 @@ from minergy._run import require_memory
 from minergy.errors import FileError, InputError
 from minergy.io import factors
 from minergy.io.factors import Batch, Distances, Tables
-from minergy.io.files import PathLike, open_input
-from minergy.io.seekable import seekable_output
+from minergy.io.files import PathLike, open_input, seekable_output
 from minergy.model import Linear, Model, Potts, Quadratic
 
 EXPLICIT, ABSOLUTE, TRUNCATED_ABSOLUTE, SQUARED, TRUNCATED_SQUARED = 16000, 16002, 16003, 16004, 16005
@@ -181,10 +180,10 @@ def _read_model(group: Any, maximize: bool) -> Model:
     return factors.assemble(counts, batches)
 
 
-def read(path: PathLike, maximize: bool = False) -> Model:
+def read(path: PathLike, maximize: bool) -> Model:
     """The model in the group "gm", or the file's only one."""
     h5py = _h5py()
-    with factors.naming(path), open_input(path) as stream:
+    with open_input(path) as stream:
         try:
             with h5py.File(stream, "r") as file:
                 return _read_model(_find_model(file), maximize)

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minergy._arrays import Array, Number, magnitude
-from minergy._run import require_memory
-from minergy.errors import FileError, InputError, TooLargeError
+from minergy._run import Run
+from minergy.errors import FileError, InputError
 from minergy.io import factors
 from minergy.io.files import PathLike, open_input, open_output
-from minergy.io.text import Row, Text
+from minergy.io.text import Row, Text, write_rows
 from minergy.model import Model
 from minergy.model.costs import add_up
-from minergy.topology.graph import MAX_EDGES, MAX_NODES, Graph
+from minergy.topology.graph import Graph
 
-LINES_PER_WRITE = 2**16
+_NAMES = "the variable", "the variable", "the value"
 BOTH_ONE = ((0, 0), (0, 1))
 
 
@@ -28,27 +28,14 @@ class Triples(NamedTuple):
     values: Array
 
 
-def read_triples(text: Text, path: PathLike, n: int, count: int, base: int) -> Triples:
+def read_triples(text: Text, path: PathLike, n: int, count: int, base: int, run: Run) -> Triples:
     """The rest of the file, after a header that declares `n` variables, numbered from `base`, and `count` lines."""
-    declared = f"{path}, line {text.line}: a model of {n:,} variables and {count:,} entries"
-    require_memory(48 * n + 64 * count, declared)
-    if n > MAX_NODES or count > MAX_EDGES:
-        raise TooLargeError(f"{declared} is beyond the limit of {MAX_NODES:,} variables and {MAX_EDGES:,} entries")
+    text.check_size(n, count, 48 * n + 64 * count, f"a model of {n:,} variables and {count:,} entries")
+    row = Row("", base, n - 1 + base, True, _NAMES, "a line 'I J VALUE'", "entries")
     ends, values = [np.empty((0, 2), np.int32)], [np.empty(0, np.int64)]
-    for pairs, numbers in text.rows(Row("", 2, base, n - 1 + base, signed=True), count, "the value"):
+    for pairs, numbers in text.table(row, count, run):
         ends.append(pairs.copy())
         values.append(numbers.copy())
-    found, fields = sum(map(len, values)), text.fields()
-    if found == count and fields:
-        raise text.unexpected(fields, f"the end of the file after the {count:,} entries that the header declares")
-    if found < count and not fields:
-        raise text.error(
-            f"the file ends after {found:,} of its {count:,} entries; it is cut short, or the header is wrong"
-        )
-    if found < count:
-        for field in fields[:2] if len(fields) == 3 else ():
-            text.integer(field, "the variable", base, n - 1 + base)
-        raise text.unexpected(fields, "a line 'I J VALUE'")
     triples = Triples(n, np.concatenate(ends), factors.whole(np.concatenate(values)))
     if (infinite := np.isinf(triples.values)).any():
         i, j = triples.ends[infinite][0] + base
@@ -56,7 +43,7 @@ def read_triples(text: Text, path: PathLike, n: int, count: int, base: int) -> T
     return triples
 
 
-def read_edge_list(path: PathLike) -> Triples:
+def read_edge_list(path: PathLike, run: Run) -> Triples:
     """A file that starts with `N LINES` and numbers its variables from 1."""
     with open_input(path) as stream:
         text = Text(stream, path, comment="#")
@@ -65,17 +52,14 @@ def read_edge_list(path: PathLike) -> Triples:
         if len(fields) < 2 or (len(fields) > 2 and not re.match(r"[^\d+.-]", fields[2])):
             raise text.unexpected(fields, "the header 'VARIABLES ENTRIES'")
         n, count = text.integer(fields[0], "the number of variables"), text.integer(fields[1], "the number of entries")
-        return read_triples(text, path, n, count, 1)
+        return read_triples(text, path, n, count, 1, run)
 
 
 def write_triples(path: PathLike, header: str, triples: Triples, base: int) -> None:
     """Save a header and the lines."""
     with open_output(path) as stream:
         stream.write(header.encode())
-        for start in range(0, len(triples.values), LINES_PER_WRITE):
-            part = slice(start, start + LINES_PER_WRITE)
-            lines = zip((triples.ends[part] + base).tolist(), triples.values[part].tolist(), strict=True)
-            stream.write("".join([f"{i} {j} {value}\n" for (i, j), value in lines]).encode())
+        write_rows(stream, "%d %d %r\n", triples.ends + base, triples.values[:, None])
 
 
 def quadratic_model(triples: Triples, maximize: bool, constant: Number = 0) -> Model:
@@ -86,7 +70,12 @@ def quadratic_model(triples: Triples, maximize: bool, constant: Number = 0) -> M
     linear = ends[:, 0] == ends[:, 1]
     places = np.append(2 * ends[linear, 0].astype(np.int64) + 1, np.arange(2 * bool(constant)))
     unary = factors.checked_sum(places, np.append(values[linear], np.full(2 * bool(constant), constant)), 2 * n)
-    return Model(Graph(n, ends[~linear]), factors.whole(unary).reshape(n, 2), BOTH_ONE, factors.whole(values[~linear]))
+    return Model(
+        Graph(n, ends.compress(~linear, axis=0)),
+        factors.whole(unary).reshape(n, 2),
+        BOTH_ONE,
+        factors.whole(values[~linear]),
+    )
 
 
 def _products(scopes: Array, tables: Array) -> Iterable[tuple[Array, Array]]:

@@ -8,7 +8,7 @@ import math
 import re
 from bisect import bisect_right
 from contextlib import ExitStack, suppress
-from decimal import Decimal, InvalidOperation
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,16 +16,16 @@ import numpy as np
 
 from minergy._arrays import Array, first
 from minergy.errors import FileError, InputError
-from minergy.io import factors
+from minergy.io import decimals, factors
 from minergy.io.factors import Batch, Tables
 from minergy.io.files import PathLike, open_input, open_output, suffix
-from minergy.io.text import Text
+from minergy.io.text import BLOCK, DECIMAL, Text, field_at, write_rows
 from minergy.model import Model
 
-FIELDS_AT_ONCE = 2**16
 LARGEST_COST = 700  # exp(-cost) is a normal float up to 708
 MOST_COPIES = 100
-_COMMENT = re.compile(rb"(?m)^[ \t]*c.*")
+_ROUGH = Context(20, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])  # the logarithm of a long field need not see every digit
+_COMMENT = re.compile(rb"(?m)^[\0-\t\v- ]*c.*")
 
 
 class _Numbers(Text):
@@ -37,7 +37,7 @@ class _Numbers(Text):
         if headed and (not head or head[0].upper() not in ("MARKOV", "BAYES")):
             raise self.unexpected(head, "MARKOV or BAYES")
         self.logarithms: dict[int, float] = {}  # of entries such as 1e-400, which no float holds
-        self._blocks: list[tuple[int, int, Array]] = []  # its first number, the line before it, numbers per line
+        self._blocks: list[tuple[int, int, bytes]] = []  # the first number of each, the line before it, its text
         self._count, self.line = 0, self.line - headed
         parts = [self._convert(" ".join(head[1:]).encode() + b"\n" * headed)]
         while self._fill():
@@ -49,31 +49,24 @@ class _Numbers(Text):
 
     def _convert(self, block: bytes) -> Array:
         """The numbers in some whole lines."""
-        fields, start, characters = block.split(), self._count, np.frombuffer(b" " + block, np.uint8)
-        blank = characters <= ord(" ")
-        line_ends = np.searchsorted(np.flatnonzero(blank[:-1] & ~blank[1:]), np.flatnonzero(characters == ord("\n")))
-        if fields:
-            self._blocks.append((start, self.line, line_ends))
-        self._count, self.line = start + len(fields), self.line + len(line_ends)
-        try:
-            values = np.fromiter(map(float, fields), np.float64, len(fields))
-        except ValueError:
-            values = np.array([self._careful(field, start + i) for i, field in enumerate(fields)])
-        for i in np.flatnonzero(~((values > 1e-300) & (values < np.inf))).tolist():
-            if fields[i].strip(b"0."):
-                values[i] = self._careful(fields[i], start + i)
+        (values, starts), before = decimals.convert(block), self._count
+        if len(values):
+            self._blocks.append((before, self.line, block))
+        self._count, self.line = before + len(values), self.line + block.count(b"\n")
+        for i in np.flatnonzero(~np.isfinite(values)).tolist():
+            values[i] = self._careful(field_at(block, starts[i]), before + i)
         return values
 
-    def _careful(self, field: bytes, at: int) -> float:
+    def _careful(self, text: str, at: int) -> float:
         """A field that may be no number, or one beyond the range of floats."""
-        text, number = field.decode(errors="replace"), Decimal("nan")
+        number = Decimal("nan")
         with suppress(InvalidOperation):
-            number = Decimal(text)
+            number = Decimal(text) if DECIMAL.fullmatch(text) else number
         if not number.is_finite() or number < 0:
             raise self.fault(at, f"expected a finite number, 0 or more, found {text[:40]!r}")
         if not number or 1e-300 < float(number) < math.inf:
             return float(number)
-        self.logarithms[at] = float(number.ln())
+        self.logarithms[at] = float(_ROUGH.ln(_ROUGH.plus(number)))
         return 0.5
 
     def fault(self, at: int, reason: str) -> FileError:
@@ -81,8 +74,8 @@ class _Numbers(Text):
         if not self._blocks:
             return self.error(reason)
         at = min(at, self._count - 1)
-        start, line, ends = self._blocks[bisect_right(self._blocks, at, key=lambda block: block[0]) - 1]
-        return self.error(reason, line + 1 + int(np.searchsorted(ends, at - start, side="right")))
+        before, line, block = self._blocks[bisect_right(self._blocks, at, key=lambda block: block[0]) - 1]
+        return self.error(reason, line + 1 + block.count(b"\n", 0, decimals.convert(block)[1][at - before]))
 
     def wrong(self, at: int, name: str, rule: str) -> FileError:
         """The error to raise when number `at` is missing or breaks a rule."""
@@ -177,7 +170,7 @@ def evidence_beside(path: PathLike) -> Path | None:
     return next((found for found in names if found.exists()), None)
 
 
-def read(path: PathLike, evidence: PathLike | bool = True) -> Model:
+def read(path: PathLike, evidence: PathLike | bool) -> Model:
     """The file's model. `evidence` is a file, True for the one beside the model if there is one, or False."""
     with open_input(path) as stream:
         numbers = _Numbers(stream, path, headed=True)
@@ -192,8 +185,7 @@ def read(path: PathLike, evidence: PathLike | bool = True) -> Model:
     if evidence is True:
         evidence = evidence_beside(path) or False
     fixed = None if isinstance(evidence, bool) else _read_evidence(evidence, counts)
-    with factors.naming(path):
-        return factors.assemble(counts, batches, fixed)
+    return factors.assemble(counts, batches, fixed)
 
 
 def _exponentials(batches: list[Tables]) -> list[Tables]:
@@ -213,11 +205,8 @@ def _exponentials(batches: list[Tables]) -> list[Tables]:
     return shares
 
 
-def _write_rows(stream: BinaryIO, table: Array, which: Array, after_length: str) -> None:
-    step = max(FIELDS_AT_ONCE // max(table.shape[1], 1), 1)
-    for start in range(0, len(which), step):
-        rows = table[which[start : start + step]].tolist()
-        stream.write("".join([f"{len(row)}{after_length}{' '.join(map(str, row))}\n" for row in rows]).encode())
+def _write_counted(stream: BinaryIO, rows: Array, after_count: str) -> None:
+    write_rows(stream, f"{rows.shape[1]}{after_count}{' '.join(['%r'] * rows.shape[1])}\n", rows)
 
 
 def write(path: PathLike, model: Any) -> None:
@@ -236,10 +225,12 @@ def write(path: PathLike, model: Any) -> None:
         total = sum(len(batch.scopes) for batch in tables)
         stream.write(f"MARKOV\n{len(counts)}\n{' '.join(map(str, counts.tolist()))}\n{total}\n".encode())
         for batch in tables:
-            _write_rows(stream, batch.scopes, np.arange(len(batch.scopes)), " ")
+            _write_counted(stream, batch.scopes, " ")
         stream.write(b"\n")
         for batch in tables:
-            _write_rows(stream, batch.tables, batch.which, "\n")
+            step = max(BLOCK // batch.tables.shape[1], 1)  # shared tables are spread out a part at a time
+            for start in range(0, len(batch.which), step):
+                _write_counted(stream, batch.tables[batch.which[start : start + step]], "\n")
         if observed.size:
             pairs = " ".join(f"{site} {fixed[site]}" for site in observed.tolist())
             outputs.enter_context(open_output(f"{path}.evid")).write(f"{observed.size} {pairs}\n".encode())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, Number, as_indices, as_numbers, check_shape, exact_sum, for_kernel, refuse
+from minergy._arrays import Array, Number, as_array, as_indices, as_numbers, check_shape, exact_sum, for_kernel, refuse
 from minergy._finish import finish
 from minergy._run import Callback, Run
 from minergy._survey import EVERYWHERE, Extent, survey
@@ -264,7 +264,7 @@ def _refuse_ties(topology: Topology, tied: Array) -> None:
 def _checked_places(places: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     if isinstance(places, tuple) and len(places) == len(shape) > 1:
         raise InputError(f"{name} is a tuple of coordinates; pass np.ravel_multi_index({name}, {shape})")
-    if (chosen := np.asarray(places)).dtype == bool:
+    if (chosen := as_array(places, name)).dtype == bool:
         check_shape(chosen, name, shape)
         return np.flatnonzero(chosen)
     return as_indices(places, name, 0, math.prod(shape) - 1).astype(np.int64)

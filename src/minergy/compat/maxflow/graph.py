@@ -47,7 +47,8 @@ class _Graph:
     def reset(self) -> None:
         """Remove all nodes and edges."""
         self._size, self._segments, self._solved = 0, b"", False
-        # An empty Python method takes as long as PyMaxflow's, so scalar calls only append; `_unpack` checks in bulk.
+        # An empty Python method takes as long as PyMaxflow's, so scalar calls only extend flat lists (a list of tuples
+        # is half as fast), and `_unpack` checks in bulk.
         self._scalar_edges: list[Number] = []
         self._scalar_terminals: list[Number] = []
         self._edges: list[Edges] = []
@@ -78,13 +79,11 @@ class _Graph:
 
     def add_edge(self, i: int, j: int, capacity: Number, rcapacity: Number) -> None:
         """Add `capacity` from node i to node j, and `rcapacity` back."""
-        calls = self._scalar_edges  # a local name saves storing the attribute again
-        calls += i, j, capacity, rcapacity
+        self._scalar_edges.extend((i, j, capacity, rcapacity))
 
     def add_tedge(self, i: int, cap_source: Number, cap_sink: Number) -> None:
         """Add capacities, of either sign, from the source to node i and from it to the sink."""
-        calls = self._scalar_terminals
-        calls += i, cap_source, cap_sink
+        self._scalar_terminals.extend((i, cap_source, cap_sink))
 
     def add_edges(self, i: ArrayLike, j: ArrayLike, capacity: ArrayLike, rev_capacity: ArrayLike) -> None:
         """`add_edge` for arrays of one length."""

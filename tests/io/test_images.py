@@ -168,3 +168,17 @@ def test_pickles_and_absurd_headers_are_refused(tmp_path):
     (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(4)))
     with pytest.raises(TooLargeError, match="GB"):
         read_image(tmp_path / "a.nii.gz")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.npy", "a.tif"])
+def test_a_disk_that_fills_at_the_last_byte_keeps_the_old_file(tmp_path, name):
+    resource, path = pytest.importorskip("resource"), tmp_path / name
+    write_image(path, RGB[..., 0])
+    old, before = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) - 1, before[1]))
+    try:
+        with pytest.raises(FileError, match="cannot write"):
+            write_image(path, RGB[..., 0])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert path.read_bytes() == old

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import shutil
@@ -30,8 +31,20 @@ def _as_path(path: PathLike) -> Path:
     return Path(path)
 
 
+class _Checked(io.BufferedWriter):
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
+def create(path: Path) -> BinaryIO:
+    """A new file that hides its descriptor: NumPy and Pillow would write to that, and overlook a full disk."""
+    return _Checked(io.FileIO(os.fspath(path), "wb"))
+
+
 def _open(path: Path, mode: str) -> Any:
-    return _OPENERS.get(path.suffix.lower(), open)(path, mode)
+    if opener := _OPENERS.get(path.suffix.lower()):
+        return opener(path, mode)
+    return create(path) if mode == "wb" else path.open(mode)
 
 
 def _reason(error: Exception) -> str:
@@ -95,6 +108,8 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".minergy-", dir=target.parent) as folder:
             draft = Path(folder, Path(path).name)
             yield draft
+            with open(draft, "r+b") as written:
+                os.fsync(written.fileno())  # network disks and quotas report a lack of room only now
             if target.exists():
                 shutil.copymode(target, draft)
             os.replace(draft, target)

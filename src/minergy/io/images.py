@@ -14,7 +14,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._run import require_memory
 from minergy.errors import FileError, InputError, TooLargeError
-from minergy.io.files import PathLike, atomic_output, open_input
+from minergy.io.files import PathLike, atomic_output, create, open_input
 from minergy.io.pictures import read_picture, write_picture
 from minergy.io.raster import Raster, runs_backwards
 from minergy.io.scans import read_nifti, read_nrrd, write_nifti, write_nrrd
@@ -28,7 +28,7 @@ def _read_npy(path: Path) -> Raster:
 
 
 def _write_npy(path: Path, values: Array, like: Raster | None) -> None:
-    with path.open("wb") as stream:
+    with create(path) as stream:
         np.save(stream, values, allow_pickle=False)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy.errors import FileError, TooLargeError
+from minergy.io.files import create
 from minergy.io.raster import Raster
 
 ORIENTATION = 274  # the tag, in EXIF and in TIFF
@@ -96,4 +97,5 @@ def write_picture(path: Path, values: Array, like: Raster | None) -> None:
     else:
         from PIL import Image
 
-        Image.fromarray(values).save(path, compress_level=3, quality=95)
+        with create(path) as stream:
+            Image.fromarray(values).save(stream, compress_level=3, quality=95)

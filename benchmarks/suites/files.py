@@ -14,7 +14,7 @@ import pytoulbar2
 import minergy as mg
 from benchmarks.harness import Table, duration, race, times
 
-SIDES = {"tiny": 4, "usual": 150, "large": 474}
+SIDES = {"tiny": 4, "usual": 70, "large": 222}
 
 
 def _graph(side):
@@ -107,7 +107,7 @@ def _check(thing, back):
 
 
 def _cells(ours, theirs):
-    (our_time, _), *peer = race(ours, *filter(None, [theirs]), seconds=0.2, rounds=20 if theirs else 2)
+    (our_time, _), *peer = race(ours, *filter(None, [theirs]), seconds=0.1, rounds=20 if theirs else 2)
     return duration(our_time), *((duration(peer[0][0]), times(peer[0][0] / our_time)) if peer else ("", ""))
 
 

@@ -20,6 +20,7 @@ from minergy.model.costs import read, weigh
 from minergy.topology import Graph
 
 MAX_ORDER = 60  # NumPy arrays have at most 64 axes
+FEW = 16  # entries or tables that are tried first, since they nearly always show that no pattern fits
 
 
 class Tables(NamedTuple):
@@ -100,7 +101,8 @@ def gather(scopes: Array, counts: Array, values: Array, starts: Array, order: Li
 
 def whole(values: Array) -> Array:
     """The values as int64 if they are all whole numbers that a float holds exactly, else as they are."""
-    exact = values.dtype.kind == "f" and ((values == np.rint(values)) & (abs(values) <= 2**53)).all()
+    parts = values.flat[:FEW], values
+    exact = values.dtype.kind == "f" and all(((x == np.rint(x)) & (abs(x) <= 2**53)).all() for x in parts)
     return values.astype(np.int64) if exact else values
 
 
@@ -146,6 +148,10 @@ def _as_distances(batch: Batch, potential: Distance, n_labels: int) -> Distances
         labels = np.arange(n_labels)
         return batch if np.array_equal(batch.potential(labels, labels[:1]), potential(labels, labels[:1])) else None
     tables, (height, width) = batch.tables, batch.tables.shape[1:]
+    if len(tables) > FEW and not _as_distances(
+        Tables(batch.scopes, tables[:FEW], batch.which[:0]), potential, n_labels
+    ):
+        return None
     equal, unit = tables[:, 0, 0], tables[:, int(height > 1 == width), int(width > 1)]
     if np.isinf(equal).any() or not (potential.cap is None or potential.cap >= 1):
         return None
@@ -174,7 +180,11 @@ def _one_potential(pairs: list[Batch], unary: Array) -> Distances | None:
     given = [batch.potential for batch in pairs if isinstance(batch, Distances)]
     widest = max((batch.tables for batch in pairs if isinstance(batch, Tables)), key=lambda t: t.shape[2], default=None)
     for potential in given[:1] if given or widest is None else _potentials(widest):
-        fits = [fit for batch in pairs if (fit := _as_distances(batch, potential, unary.shape[1]))]
+        fits = []
+        for batch in pairs:
+            if not (fit := _as_distances(batch, potential, unary.shape[1])):
+                break
+            fits.append(fit)
         if len(fits) == len(pairs):
             edges, equal, unit = (np.concatenate(part) for part in zip(*((f[0], *f[2:]) for f in fits), strict=True))
             return Distances(edges, potential, equal, unit) if _can_split(equal, unit, unary) else None
@@ -194,10 +204,20 @@ def as_tables(batch: Batch, shape: tuple[int, ...]) -> Tables:
     )
 
 
+def _proportional(tables: Array) -> bool:
+    """Whether the finite parts of those tables that have one are multiples of each other, roughly."""
+    finite = np.where(np.isinf(tables), 0.0, tables).reshape(len(tables), -1)
+    sizes = abs(finite).max(axis=1, keepdims=True)
+    shapes = finite[sizes[:, 0] > 0] / sizes[sizes[:, 0] > 0]
+    return bool((abs(shapes - shapes[:1]) < 1e-9).all())
+
+
 def _one_table(tables: Array) -> tuple[Array, Array] | None:
     """A table, and the weight that makes it each of `tables` exactly."""
     if (tables == tables[0]).all():
         return tables[0], np.ones(len(tables), np.int64)
+    if len(tables) > FEW and not _proportional(tables[:FEW]):
+        return None
     sizes = np.where(np.isinf(tables), 0, abs(tables)).max(axis=(1, 2))
     if not sizes.any():
         return None
@@ -208,7 +228,8 @@ def _one_table(tables: Array) -> tuple[Array, Array] | None:
 
 def _padded(tables: Array, n_labels: int) -> Array:
     """The unaries forbid the added labels. Repeating the last real one keeps a table finite, and submodular."""
-    return np.pad(tables, [(0, 0), *((0, n_labels - n) for n in tables.shape[1:])], mode="edge")
+    widths = [(0, 0), *((0, n_labels - n) for n in tables.shape[1:])]
+    return np.pad(tables, widths, mode="edge") if min(tables.shape[1:]) < n_labels else tables
 
 
 def _explicit(pairs: list[Batch], n_labels: int) -> tuple[Array, Array]:

@@ -71,9 +71,11 @@ def _painted(drawing: Raster, photo: Array | None) -> Seeds:
             return _from_layer(drawing.name, rgb, solid)
         rgb = np.where(solid[..., None], rgb, photo)
 
+    grey = bool((rgb[..., 0] == rgb[..., 1]).all() and (rgb[..., 0] == rgb[..., 2]).all())
+    plain = grey and rgb[..., 0].max() <= _LARGEST_PLAIN_LABEL
+    if plain and not drawing.lossy:
+        return Seeds(rgb[..., 0], {})
     codes = _codes(rgb)
-    grey = bool((codes == (codes & 255) * 0x010101).all())
-    plain = grey and rgb.max() <= _LARGEST_PLAIN_LABEL
     canvas = _colour(0 if grey or np.mean(codes == 0) > 0.25 else _commonest(codes))
     sample = rgb[::3, ::3]
     on_canvas = np.mean(_distance(sample, canvas) < _VISIBLE / 2)
@@ -81,7 +83,7 @@ def _painted(drawing: Raster, photo: Array | None) -> Seeds:
         return _from_blends(drawing.name, rgb, photo, opacity=_opacity(rgb, photo))
     if grey and np.mean(codes == 0xFFFFFF) > 0.9:
         raise FileError(f"{drawing.name} is grey on white, but in grey 0 is unmarked; paint on black, or in colour")
-    if not drawing.lossy and (plain or _hard_edged(codes, _distance(rgb, canvas))):
+    if not drawing.lossy and _hard_edged(codes, _distance(rgb, canvas)):
         return Seeds(rgb[..., 0], {}) if grey else _from_colours(codes, canvas, drawing.indices)
     if on_canvas < 0.3:
         raise FileError(
@@ -104,9 +106,11 @@ def _lies_on(rgb: Array, photo: Array, canvas: Array) -> bool:
 
 def _hard_edged(codes: Array, strength: Array) -> bool:
     """Whether every colour is a paint: one that belongs to a soft edge always has a stronger neighbour."""
-    values, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    peaks = np.bincount(inverse.ravel(), (strength >= _highest_near(strength, 1)).ravel())
-    return len(values) <= 256 and bool((peaks >= counts / 4)[np.argsort(counts)[:-1]].all())
+    is_peak, marked = strength >= _highest_near(strength, 1), strength > 0
+    _, inverse, counts = np.unique(codes[marked], return_inverse=True, return_counts=True)  # the canvas needs no sort
+    counts = np.append(counts, np.count_nonzero(~marked))
+    peaks = np.append(np.bincount(inverse, is_peak[marked]), np.count_nonzero(is_peak & ~marked))
+    return np.count_nonzero(counts) <= 256 and bool((peaks >= counts / 4)[np.argsort(counts)[:-1]].all())
 
 
 def _from_colours(codes: Array, canvas: Array, indices: Array | None) -> Seeds:
@@ -211,11 +215,12 @@ def _typical(colours: Array) -> Array:
 
 
 def _highest_near(values: Array, radius: int) -> Array:
-    for _ in range(2):
-        padded = np.pad(values, [(radius, radius), (0, 0)])
-        for shift in range(2 * radius + 1):
-            values = np.maximum(values, padded[shift : shift + len(values)])
-        values = values.T
+    for axis in 0, 1:
+        source, values = values.swapaxes(0, axis), values.copy()
+        target = values.swapaxes(0, axis)
+        for shift in range(1, radius + 1):
+            np.maximum(target[shift:], source[:-shift], out=target[shift:])
+            np.maximum(target[:-shift], source[shift:], out=target[:-shift])
     return values
 
 

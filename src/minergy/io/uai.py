@@ -136,8 +136,9 @@ def _costs(numbers: _Numbers, at: int, starts: Array) -> Array:
         costs: Array = 0.0 - np.log(numbers.values)
         costs[list(numbers.logarithms)] = [-value for value in numbers.logarithms.values()]
         costs[:at] = costs[starts - 1] = 0
-        rounded = np.rint(costs)
-        return costs if (abs(costs - rounded) > 2**-50 * (1 + abs(rounded))).any() else rounded
+        parts = costs[at : at + factors.FEW], costs
+        fractional = any((abs(x - np.rint(x)) > 2**-50 * (1 + abs(x))).any() for x in parts)
+        return costs if fractional else np.rint(costs)
 
 
 def _read_evidence(path: PathLike, counts: Array) -> Array | None:

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from skimage import data
 from skimage.draw import line
 
 import minergy as mg
@@ -73,3 +74,12 @@ def test_a_callback_stops_a_cut_and_the_next_stroke_finishes_it(monkeypatch):
     assert stopped.stroke([(2, 2)], 200, reach=0, callback=lambda _: True).status == "stopped"
     whole.stroke([(2, 2)], 200, reach=0)
     assert np.array_equal(*(cutout.stroke([(9, 9)], 3, reach=0).labels for cutout in (stopped, whole)))
+
+
+def test_a_long_stroke_stays_out_of_background_that_shares_one_of_its_colours():
+    cutout, camera = Cutout(data.camera(), box=(55, 0, 512, 340)), line(145, 275, 155, 315)
+    before = cutout.result.labels
+    assert np.array_equal(cutout.stroke(line(480, 20, 160, 100), 1).labels, before)  # the coat was right already
+    labels = cutout.stroke(tuple(np.hstack([line(140, 205, 150, 240), camera])), 1).labels
+    assert labels[150:180, 215:240].all()  # the face
+    assert not labels[55:125, 285:340].any()  # the sky

@@ -58,6 +58,16 @@ def loop(image, edges, solve, module):
     return graph.maxflow(), np.array([graph.get_segment(i) for i in range(image.size)])
 
 
+def general(unary, binary, tails, heads, module):
+    problem = module.GCO()
+    problem.create_general_graph(*unary.shape)
+    problem.set_data_cost(unary)
+    problem.set_all_neighbors(tails, heads, np.ones(len(tails), np.int32))
+    problem.set_smooth_cost(binary)
+    problem.expansion()
+    return problem.get_labels()
+
+
 def cuts():
     for shape in (512, 512), (64, 64, 64):
         image = blobs(*shape)
@@ -87,8 +97,13 @@ def tables():
     unary = np.abs(blobs(150, 150)[..., None] - np.linspace(64, 192, 8)).astype(np.int64)
     binary = 20 * (1 - np.eye(8, dtype=np.int64))
     model = Model(Grid(unary.shape[:2]), unary, binary)
-    for name, modules in ("aexpansion_grid", (our_maxflow, maxflow)), ("cut_grid_graph_simple", (our_gco, gco)):
-        (ours, mine), (theirs, other) = race(*(partial(getattr(m, name), unary, binary) for m in modules), seconds=0.4)
+    flat = [x.astype(np.int32) for x in (unary.reshape(-1, 8), binary, *model.topology.edge_list()[1:])]
+    for name, program, modules in (
+        ("aexpansion_grid", lambda module: module.aexpansion_grid(unary, binary), (our_maxflow, maxflow)),
+        ("cut_grid_graph_simple", lambda module: module.cut_grid_graph_simple(unary, binary), (our_gco, gco)),
+        ("GCO.expansion", partial(general, *flat), (our_gco, gco)),
+    ):
+        (ours, mine), (theirs, other) = race(*(partial(program, module) for module in modules), seconds=0.4)
         ratio = model.energy(mine.reshape(150, 150)) / model.energy(other.reshape(150, 150))
         assert ratio < 1.01
         table.add(f"{name}, 150x150x8", duration(ours), duration(theirs), times(theirs / ours), f"{ratio:.4f}")

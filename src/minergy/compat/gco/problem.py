@@ -36,7 +36,7 @@ class GCO:
             raise PyGcoError(f"num_sites is {num_sites} and num_labels {num_labels}; they must be at least 0 and 1")
         self.nb_sites, self.nb_labels, self.energy_is_float = int(num_sites), int(num_labels), energy_is_float
         self._unary = np.zeros((self.nb_sites, self.nb_labels), np.float64 if energy_is_float else np.int64)
-        self._labels = np.zeros(self.nb_sites, np.int32)
+        self._labels, self._started = np.zeros(self.nb_sites, np.int32), False
         self._edges, self._weights = [np.zeros((0, 2), np.int64)], [np.zeros(0, self._unary.dtype)]
         self._single_edges: list[tuple[int, int]] = []
         self._single_weights: list[Number] = []
@@ -102,11 +102,12 @@ class GCO:
 
     def expansion_on_alpha(self, label: int) -> np.bool_:
         """Make the best expansion of one label. Returns whether it lowered the energy."""
-        before = self._model().energy(self._labels)
+        before, self._started = self._model().energy(self._labels), True
         return np.bool_(move.expand(self._model(), self._labels, self._label(label, "label"))[0] < before)
 
     def alpha_beta_swap(self, l1: int, l2: int) -> None:
         """Make the best swap of two labels."""
+        self._started = True
         move.swap(self._model(), self._labels, self._label(l1, "l1"), self._label(l2, "l2"))
 
     def compute_energy(self) -> Any:
@@ -131,10 +132,12 @@ class GCO:
 
     def init_label_at_site(self, site: int, label: int) -> None:
         """Set the present label of a site."""
-        self._labels[self._site(site, "site")] = self._label(label, "label")
+        self._labels[self._site(site, "site")], self._started = self._label(label, "label"), True
 
     def _descend(self, solver: Expansion | Swap) -> None:
-        self._labels = descend(self._model(), solver, self._labels).astype(np.int32)
+        """Labels that nobody has chosen give way to the solver's own start, which is several times faster."""
+        start, self._started = self._labels if self._started else None, True
+        self._labels = descend(self._model(), solver, start).astype(np.int32)
 
     def _energy(self, energy: Number) -> Any:
         return float(energy) if self.energy_is_float else scalar(energy)

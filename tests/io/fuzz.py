@@ -17,13 +17,19 @@ from pathlib import Path
 from random import Random
 
 import h5py
+import imagecodecs
+import nibabel
+import nrrd
 import numpy as np
 import psutil
+import tifffile
 
 import minergy as mg
 from minergy import _run
+from minergy.cli import rasters
 from minergy.flow.regions import folder as work
 from minergy.io import text
+from minergy.io.images import read_image, write_image
 from tests.brute_force import random_model
 from tests.io import plain_readers as plain
 
@@ -249,6 +255,57 @@ def binary_case(format, rng, folder):
     return "read"
 
 
+def _save_image(rng, path, values):
+    """One of the layouts that the format allows, with odd geometry where it has any."""
+    odd = partial(rng.choice, [1.0, 1.0, 1.0, 0.5, 0.0, -2.0, 1e-30, 1e30, math.nan, math.inf])
+    if path.suffix == ".tif":
+        layouts = [{}, {"metadata": None}, {"imagej": True, "metadata": {"spacing": odd()}}, {"ome": True}]
+        tifffile.imwrite(path, values, compression=rng.choice([None, "zlib"]), **rng.choice(layouts))
+    elif path.suffix == ".nii":
+        file = nibabel.Nifti1Image(values, None)
+        file.header["sform_code"], file.header["srow_x"] = rng.randrange(2), [odd(), 0, 0, odd()]
+        file.header["srow_y"], file.header["srow_z"] = [0, odd(), 0, 0], [0, 0, odd(), 0]
+        file.to_filename(path)
+    elif path.suffix == ".nrrd":
+        directions = np.eye(values.ndim, rng.choice([2, 3, 3])) * [[odd()] for _ in values.shape]
+        headers = [{}, {"space directions": directions}, {"spacings": [odd() for _ in values.shape]}]
+        nrrd.write(str(path), values, {"encoding": "raw", **rng.choice(headers)})
+    elif path.suffix == ".png":
+        path.write_bytes(imagecodecs.png_encode(values))
+    else:
+        np.save(path, values)
+
+
+def image_case(rng, folder):
+    """Any two images, laid over each other as seeds, a mask and probabilities, and saved again."""
+    numbers, names = np.random.default_rng(rng.getrandbits(32)), []
+    flat = rng.choice([(5, 6), (5, 6), (1, 6), (3, 3), (1, 1)])
+    for stem in "image", "hint":
+        path = folder / f"{stem}{rng.choice(['.tif', '.tif', '.nii', '.nrrd', '.png', '.npy'])}"
+        shape = rng.choice([flat, flat, (*flat, rng.randint(1, 4)), (rng.randint(1, 4), *flat), (2, 2, *flat)])
+        values = numbers.integers(3, size=shape) * rng.choice([1, 127, 30000])
+        with warnings.catch_warnings(action="ignore"):
+            values = values.astype(rng.choice(["u1", "u1", "u2", "u2", "i2", "f4"]))
+            if isinstance(_attempt(_save_image, rng, path, values, refusal=Exception), Exception):
+                return "unsaved"
+        if rng.random() < 0.3:
+            path.write_bytes(_mutated_bytes(rng, path.read_bytes()))
+        names.append(str(path))
+    uses = [
+        lambda: rasters.read_with_seeds(*names)[0],
+        lambda: rasters.read_with_probabilities(*names, None)[0],
+        lambda: (scan := read_image(names[0]), rasters.read_mask(names[1], scan))[0],
+    ]
+    scan = _attempt(rng.choice(uses))
+    if isinstance(scan, Exception):
+        return "refused"
+    if len(scan.shape) in (2, 3):  # the tasks refuse all others
+        _attempt(
+            write_image, folder / f"out{rng.choice(['.tif', '.nii', '.nrrd', '.png'])}", np.ones(scan.shape, "u1"), scan
+        )
+    return "read"
+
+
 def work_folder_case(rng, folder):
     """A solve that resumes from a damaged folder is refused, or ends as if nothing had happened."""
     numbers = np.random.default_rng(rng.getrandbits(32))
@@ -271,6 +328,7 @@ CASES = {
     **{format: partial(text_case, format) for format in ("dimacs", "maxcut", "biqmac", "qbsolv", "uai")},
     "evidence": evidence_case,
     **{format: partial(binary_case, format) for format in ("npz", "opengm")},
+    "image": image_case,
     "work-folder": work_folder_case,
 }
 

@@ -15,7 +15,7 @@ from tests.solvers.exact.test_regions import assert_same_cut, noisy, stopped
     ("arguments", "environment"),
     [
         ("400 0 dimacs maxcut biqmac qbsolv uai evidence", {"NUMBA_BOUNDSCHECK": "1"}),
-        ("60 0 npz opengm work-folder", {}),
+        ("60 0 npz opengm image work-folder", {}),
     ],
     ids=["text", "binary"],
 )

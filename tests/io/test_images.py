@@ -182,3 +182,25 @@ def test_a_disk_that_fills_at_the_last_byte_keeps_the_old_file(tmp_path, name):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert path.read_bytes() == old
+
+
+def test_missing_planes_and_strips_are_not_read_as_black(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, VOLUME, ome=True, metadata={"axes": "ZYX"})
+    path.write_bytes(path.read_bytes().replace(b'SizeZ="6"', b'SizeZ="9"'))
+    with pytest.raises(FileError, match="planes"):
+        read_image(path)
+    tifffile.imwrite(path, VOLUME[0], metadata=None, compression="zlib", rowsperstrip=1)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["ImageLength"].overwrite(10**7)
+    with pytest.raises(FileError, match="strips"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("step", [0, np.nan, 1e30])
+def test_an_absurd_affine_counts_as_none(tmp_path, step):
+    file = nibabel.Nifti1Image(VOLUME, None)
+    file.header["sform_code"], file.header["srow_x"] = 1, [step, 0, 0, 0]
+    file.to_filename(tmp_path / "a.nii")
+    seeds = read_image(tmp_path / "a.nii")
+    assert np.array_equal(aligned(seeds, seeds.pixels, nifti(tmp_path / "scan.nii")), VOLUME)

@@ -1,5 +1,6 @@
 """A picture or volume together with where it lies in space, and how to lay one over another."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from minergy._arrays import Array
 from minergy.errors import FileError
 
 _MISFIT = 0.05  # voxels; headers store their geometry in 32 bits or a few decimals
+_EXTREME = 1e15  # no length in any unit is beyond this or its inverse
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ class Raster:
         return np.concatenate([colours * opacity, opacity], axis=-1)
 
 
+def usable_spacing(steps: Iterable[Any]) -> tuple[float, ...] | None:
+    """A header's voxel size, unless it is blank or absurd."""
+    sizes = tuple(abs(float(step)) for step in steps)
+    return sizes if sizes and all(1 / _EXTREME < size < _EXTREME for size in sizes) else None
+
+
+def usable_affine(affine: Array | None) -> Array | None:
+    """A header's map into space, unless it is absurd or flattens the voxels."""
+    if affine is None or not (abs(affine) < _EXTREME).all() or not usable_spacing(np.hypot.reduce(affine[:3, :3])):
+        return None
+    return affine if np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
+
+
 def runs_backwards(one: str, other: str) -> bool:
     """Whether two formats list the axes in opposite orders: x, y, z for scans, and z, y, x for pictures."""
     scans = ("nifti", "nrrd")
@@ -95,7 +110,7 @@ def _reoriented(raster: Raster, values: Array, target: Raster, pad: bool) -> Arr
     assert target.affine is not None
     columns = [*range(count), 3]
     exact = (np.linalg.pinv(target.affine) @ raster.affine)[:3, columns]
-    whole = np.rint(exact).astype(np.int64)
+    whole = np.rint(exact.clip(-(2**30), 2**30)).astype(np.int64)
     turn, shift = whole[:count, :count], whole[:count, count]
     drift = abs(exact - whole) @ [*raster.shape, 1]
     if drift.max() <= _MISFIT and (turn @ turn.T == np.eye(count)).all() and not whole[count:].any():

@@ -9,7 +9,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._run import require_memory
 from minergy.errors import FileError
-from minergy.io.raster import Raster, runs_backwards
+from minergy.io.raster import Raster, runs_backwards, usable_affine, usable_spacing
 
 _TO_RAS = {
     "right-anterior-superior": (1, 1, 1),
@@ -39,9 +39,9 @@ def read_nifti(path: Path) -> Raster:
         pixels = np.stack([pixels[name] for name in pixels.dtype.names[:3]], axis=-1)
     has_channels = pixels.size > math.prod(shape)
     pixels = pixels.reshape((*shape, -1) if has_channels else shape)
-    affine = file.affine if header["sform_code"] or header["qform_code"] else None
+    affine = usable_affine(file.affine) if header["sform_code"] or header["qform_code"] else None
     spacing = header.get_zooms()[:3] if affine is None else np.linalg.norm(affine[:3, : len(shape)], axis=0)
-    return Raster(pixels, str(path), "nifti", has_channels, _usable(spacing), affine, header)
+    return Raster(pixels, str(path), "nifti", has_channels, usable_spacing(spacing), affine, header)
 
 
 def _whole_again(values: Array, step: float) -> Array:
@@ -104,7 +104,7 @@ def read_nrrd(path: Path) -> Raster:
             affine[:3, 2] = np.cross(*directions) if len(directions) == 2 else 0
             affine[:3, : len(directions)], affine[:3, 3] = directions.T, header.get("space origin", 0)
             affine[:3] *= np.array(_TO_RAS.get(header.get("space", "").lower(), _LPS))[:, None]
-    return Raster(pixels, str(path), "nrrd", not in_space.all(), _usable(spacing), affine, kept)
+    return Raster(pixels, str(path), "nrrd", not in_space.all(), usable_spacing(spacing), usable_affine(affine), kept)
 
 
 def write_nrrd(path: Path, values: Array, like: Raster | None) -> None:
@@ -132,8 +132,3 @@ def _x_first_spacing(like: Raster | None) -> tuple[float, ...] | None:
     if not (like and like.spacing):
         return None
     return like.spacing[::-1] if runs_backwards(like.format, "nifti") else like.spacing
-
-
-def _usable(spacing: Any) -> tuple[float, ...] | None:
-    sizes = tuple(abs(float(size)) for size in spacing)
-    return sizes if sizes and all(0 < size < math.inf for size in sizes) else None

@@ -14,7 +14,7 @@ from minergy._arrays import Array
 from minergy._run import require_memory
 from minergy.errors import FileError
 from minergy.io.pictures import ORIENTATION, opacity_of, read_picture, upright
-from minergy.io.raster import Raster, runs_backwards
+from minergy.io.raster import Raster, runs_backwards, usable_spacing
 
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 2, 3, 5, 6, 8  # photometric interpretations
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # extra samples that are alpha
@@ -30,6 +30,7 @@ def read_tiff(path: Path) -> Raster:
         parts = _slices(file)
         page: Any = parts[0].keyframe
         require_memory(2 * len(parts) * parts[0].size * parts[0].dtype.itemsize, f"reading {path}")
+        _check_complete(parts)
         axes, orientation = "Z" * (len(parts) > 1) + parts[0].axes, page.tags.valueof(ORIENTATION, 1)
         is_flat = len(parts) == 1 and parts[0].shape == page.shape
         steps, unit = _steps(file, page), _unit(file, page)
@@ -78,6 +79,15 @@ def _slices(file: Any) -> list[Any]:
     return list(file.series) if alike else [first]
 
 
+def _check_complete(parts: list[Any]) -> None:
+    """tifffile fills in zeros for strips and planes that a header declares and the file lacks."""
+    for part in parts:
+        if len(part.keyframe.dataoffsets) < math.prod(part.keyframe.chunked):
+            raise ValueError("strips or tiles are missing")
+        if part.kind == "ome" and any(page is None for page in part):
+            raise ValueError("planes that its OME metadata lists are missing; keep all files of the set together")
+
+
 def _has_coded_colours(file: Any, page: Any, is_flat: bool) -> bool:
     """Whether the numbers need converting to RGB. The palette of ImageJ, a stack or deep data only tints them."""
     if page.photometric == _PALETTE:
@@ -122,8 +132,7 @@ def _unit(file: Any, page: Any) -> str | None:
 
 
 def _spacing(steps: dict[str, float], axes: str) -> tuple[float, ...] | None:
-    sizes = tuple(steps.get(axis, steps.get("X", 0.0)) for axis in axes)
-    return sizes if all(0 < size < math.inf for size in sizes) else None
+    return usable_spacing(steps.get(axis, steps.get("X", 0.0)) for axis in axes)
 
 
 def _is_photo(like: Raster | None) -> bool:
@@ -144,7 +153,7 @@ def write_tiff(path: Path, values: Array, like: Raster | None) -> None:
         values, axes = np.moveaxis(values, -1, -3), axes.replace("Y", "CY")
     metadata: dict[str, Any] = {"axes": axes}
     resolution = None
-    if like and like.spacing:
+    if like and like.spacing and all(2**-31 < step < 2**31 for step in like.spacing):  # TIFF has 32-bit fractions
         spacing = like.spacing[::-1] if runs_backwards(like.format, "tiff") else like.spacing
         resolution = (1 / spacing[-1], 1 / spacing[-2])
         unit = like.header if like.format == "tiff" else "mm" if like.affine is not None else None

@@ -23,9 +23,12 @@ from minergy.vision.geodesic import distances, step_costs
 from minergy.vision.pixels import sample_sites, sites_inside
 
 _CELLS, _LARGEST_CELL = 20_000, 64  # the coarse copy's size, unless a cell would then hold more sites than this
+_VOLUME_CELLS = 60_000  # with as few as in a picture, an organ would be three or four cells across
+_CONTESTED = 0.7  # the remoteness up to which a cell is in doubt
 _ROUNDS = 2
 _CLEAR, _CLEAR_LOCALITY = 0.012, 0.4  # the mean cost of the likeliest class, and the share of the prior below it
 _STROKE_SHARE = 0.4  # of a class's histogram, beside the colours of its segment
+_SIZE_WEIGHT = 0.4
 _RAREST = 0.02  # a class counts as at least this share of the largest, or a small object could vanish
 _TOLL = 4.0  # for walking through a colour that surely is another class's
 _SMOOTHNESS_PER_SIDE, _SMOOTHNESS_PER_CLASS_SIDE = 0.06, 0.5
@@ -47,7 +50,11 @@ class Evidence(NamedTuple):
 
 def stroke_cells(grid: Grid) -> Cells:
     """The coarse copy on which strokes are learnt from."""
-    return Cells(grid, max(_CELLS, grid.size / _LARGEST_CELL))
+    return Cells(grid, max(_VOLUME_CELLS if _is_volume(grid.shape) else _CELLS, grid.size / _LARGEST_CELL))
+
+
+def _is_volume(shape: tuple[int, ...]) -> bool:
+    return sum(n > 1 for n in shape) == 3
 
 
 def stroke_costs(
@@ -95,10 +102,11 @@ def learn(
     weights, nat = boundary_weights(grid, planes, smoothness, len(strokes))
     solver = "cut" if len(strokes) == 2 else "expansion"  # an estimate needs no bound
     # In a volume the background far outweighs an object, and has much of its tissue. With even odds, each round would
-    # hand more of that to the object. So there the classes' sizes and colours are learnt from the unmarked cells.
-    is_volume = sum(n > 1 for n in cells.fine_shape) == 3
-    taught = fixed.ravel() < 0 if is_volume else True
+    # hand more of that to the object. So there the classes' sizes and colours are learnt only from the cells in
+    # doubt, which show what lies next to the object and not the air or bone far away.
+    is_volume = _is_volume(cells.fine_shape)
     for _ in range(_ROUNDS):
+        taught = (fixed.ravel() < 0) & (np.sort(remoteness, axis=0)[1] < _CONTESTED) if is_volume else True
         colour, prior = evidence.in_integers(nat)
         unary = (colour.take(cell_bins, axis=0) + prior).reshape(*grid.shape, -1)
         labels = minimize(Model(grid, unary, weights=weights, fixed=fixed), solver, threads=1).labels.ravel()
@@ -116,6 +124,6 @@ def learn(
 
 
 def _odds(segments: list[Array]) -> Array:
-    """Prior odds of the classes: halfway from even to their sizes, since distance already speaks for the larger."""
+    """Prior odds of the classes: between even and their sizes, since distance already speaks for the larger."""
     sizes = np.array([len(segment) + 1 for segment in segments], np.float32)
-    return np.asarray(np.sqrt(np.maximum(sizes / sizes.max(), _RAREST)))
+    return np.asarray(np.maximum(sizes / sizes.max(), _RAREST) ** _SIZE_WEIGHT)

@@ -135,3 +135,17 @@ def test_blank_surroundings_do_not_hide_the_noise():
 def test_a_clean_drawing_stays():
     drawing = samples.horse().astype(np.uint8) * 255
     assert np.array_equal(denoise(drawing).labels, drawing)
+
+
+@pytest.mark.parametrize("method", ["levels", "exact", "isotropic"])
+@pytest.mark.parametrize("base", [np.int64(2**53 - 99), np.int64(2**62 + 1), np.int64(-(2**63))])
+def test_huge_whole_numbers_keep_their_last_digits(method, base):
+    small, known = NOISY[:30, :30].astype(base.dtype), ~np.eye(30, dtype=bool)
+    labels = denoise(np.where(known, small + base, 0), mask=known, method=method).labels
+    assert labels.dtype == base.dtype
+    assert np.array_equal(labels - base, denoise(small, mask=known, method=method).labels)
+
+
+def test_whole_numbers_of_too_wide_a_range_are_refused():
+    with pytest.raises(ValueError, match=f"image runs from 0 to {2**60 + 1}"):
+        denoise([[0, 0], [2**60, 2**60 + 1]])

@@ -18,7 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, integer_type
-from minergy.errors import InputError
+from minergy.errors import InputError, TooLargeError
 from minergy.model import Computed, Linear, Model
 from minergy.solvers import MinCut, Result, Solver, minimize
 from minergy.solvers.base import TICK, Job, Step
@@ -30,6 +30,7 @@ from minergy.vision.total_variation import Variation
 
 METHODS = "levels", "exact", "isotropic"
 MAX_LEVELS = 4096
+_WIDEST = 2**40  # range of whole numbers; sums of them must still be right to the unit in doubles
 _UNIT = 32  # the cost of an error of one level; it leaves the weights some resolution
 _LEAST_WEIGHT = 3  # holes need some weight to be filled, and this little moves no known site
 _SMOOTHNESS_PER_NOISE = 0.65
@@ -49,7 +50,10 @@ class _Problem(NamedTuple):
 
 
 class _Scan(NamedTuple):
-    """A checked image, also with its channels first. The grid's mask is `known`."""
+    """A checked image, also with its channels first. The grid's mask is `known`.
+
+    `base` has been subtracted from it, so that 64-bit integers keep their last digits in floating point.
+    """
 
     pixels: Array
     channels: Array
@@ -58,6 +62,7 @@ class _Scan(NamedTuple):
     known: Array
     noise: float
     smoothness: float
+    base: int
 
 
 def denoise(
@@ -80,7 +85,7 @@ def denoise(
 
     Parameters
     ----------
-    image : 2-D or 3-D, of any real type. Channels are treated separately.
+    image : 2-D or 3-D, of any real type. Whole numbers may span up to 2^40. Channels are treated separately.
     mask : true where the image is known. The other sites are filled in, whatever they hold.
     spacing : the size of a pixel or voxel along each axis.
     channel_axis : the image's axis of channels. It is needed where a picture could be taken for a thin volume.
@@ -167,10 +172,23 @@ def _scan(
         as_image(np.where(known if channel_axis is None else np.expand_dims(known, channel_axis), pixels, 0), "image")
     else:
         raise InputError("mask is false everywhere; it must be true where the image is known")
+    base = _base(channels[:, known]) if pixels.dtype.kind in "iu" and pixels.itemsize == 8 and known.size else 0
+    if base:
+        pixels, channels = pixels - base, channels - base
     noise = _noise(channels, known)
     if smoothness is None:
         smoothness = _SMOOTHNESS_PER_NOISE * noise * min(grid.spacing)
-    return _Scan(pixels, channels, channel_axis, grid, known, noise, smoothness)
+    return _Scan(pixels, channels, channel_axis, grid, known, noise, smoothness, base)
+
+
+def _base(seen: Array) -> int:
+    low, high = int(seen.min()), int(seen.max())
+    if high - low > _WIDEST:
+        raise TooLargeError(
+            f"image runs from {low} to {high}, and over a range above 2^40 whole numbers would lose their last digits; "
+            "leave the outliers out of mask, or convert the image to floats"
+        )
+    return low
 
 
 def _over_reals(scan: _Scan, method: str, options: dict[str, Any]) -> Result:
@@ -179,7 +197,7 @@ def _over_reals(scan: _Scan, method: str, options: dict[str, Any]) -> Result:
     result = Variation(grid, scan.pixels, weight, isotropic, scan.channel_axis, scan.grid.mask).result(**options)
     if scan.pixels.dtype.kind == "f":
         return result
-    return replace(result, labels=np.rint(result.labels).astype(scan.pixels.dtype))
+    return replace(result, labels=np.rint(result.labels).astype(scan.pixels.dtype) + scan.pixels.dtype.type(scan.base))
 
 
 def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
@@ -187,7 +205,7 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
         check_setting(cap, "cap")
     if levels is not None:
         check_count(levels, "levels", 2, MAX_LEVELS)
-    _, channels, channel_axis, grid, known, noise, smoothness = scan
+    _, channels, channel_axis, grid, known, noise, smoothness, base = scan
     seen = channels if grid.mask is None else channels[:, known]
     values, step = _levels(seen.min(), seen.max(), noise, levels)
     nearest = np.full(channels.shape, -1, np.int16)
@@ -208,13 +226,18 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
     unary = Computed((*nearest.shape, len(values)), np.int32, _SquaredErrors(nearest, len(values)))
     model = Model(sites, unary, pairwise, np.broadcast_to(per_edge, sites.edge_shape))
     finest = noise if channels.dtype.kind == "f" else max(noise, 1)
-    return _Problem(model, nearest, values, levels is None and len(values) == MAX_LEVELS and 0 < finest < step)
+    too_coarse = levels is None and len(values) == MAX_LEVELS and 0 < finest < step
+    return _Problem(model, nearest, values + base if base else values, too_coarse)
 
 
 def _channel_axis(pixels: Array, given: int | None, mask: ArrayLike | None, spacing: ArrayLike | None) -> int | None:
     """The last axis holds channels if the mask or the spacing leaves it out."""
     dimension = (
-        np.ndim(mask) if mask is not None else np.size(spacing) if spacing is not None and np.ndim(spacing) else None
+        np.ndim(mask)
+        if mask is not None
+        else np.shape(spacing)[0]
+        if spacing is not None and np.ndim(spacing)
+        else None
     )
     if given is None and dimension is None:
         refuse_ambiguous(pixels.shape)

@@ -24,6 +24,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths
 @click.option("--levels", type=int, metavar="N", help="How many values the result may take.")
 @click.option("--connectivity", type=int, metavar="N", help="1 for neighbours along the axes; 2 or 3 add diagonals.")
 @click.option("--spacing", callback=lengths, metavar="A,B,C", help="The voxel's size, in place of the file's.")
+@click.option("--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices.")
 @common_options
 def denoise(
     image: str,
@@ -36,6 +37,7 @@ def denoise(
     levels: int | None,
     connectivity: int | None,
     spacing: tuple[float, ...] | None,
+    solver: str,
     **common: Any,
 ) -> None:
     """Remove noise from a picture or a scan while keeping its edges, and fill in holes.
@@ -72,6 +74,7 @@ def denoise(
             cap=cap,
             levels=levels,
             connectivity=connectivity,
+            solver=solver,
         )
         if output is not None:
             write_image(output, rasters.with_alpha(result.labels, scan.opacity), scan)

@@ -7,7 +7,7 @@ import click
 from minergy.cli.large import or_by_block
 from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths, memory_option
 
-_SETTINGS = ("smoothness", "locality", "connectivity", "memory_limit")
+_SETTINGS = ("smoothness", "locality", "connectivity", "solver", "memory_limit")
 _SHAPE = ("metric", "flux", "continuous", "curvature", "repulsion", "convex")
 _METRICS = click.Choice(["contrast", "scalar", "riemannian"])
 
@@ -35,6 +35,7 @@ _METRICS = click.Choice(["contrast", "scalar", "riemannian"])
 @click.option("--curvature", type=float, metavar="NATS", help="The cost of each corner of the boundary.")
 @click.option("--repulsion", type=float, metavar="LENGTH", help="What a boundary earns along a strong edge.")
 @click.option("--convex", is_flag=True, help="Find a convex object.")
+@click.option("--solver", metavar="NAME", help="`minergy info` lists the choices.  [default: auto]")
 @memory_option
 @common_options
 @or_by_block

@@ -110,7 +110,7 @@ def _hard_edged(codes: Array, strength: Array) -> bool:
     _, inverse, counts = np.unique(codes[marked], return_inverse=True, return_counts=True)  # the canvas needs no sort
     counts = np.append(counts, np.count_nonzero(~marked))
     peaks = np.append(np.bincount(inverse, is_peak[marked]), np.count_nonzero(is_peak & ~marked))
-    return np.count_nonzero(counts) <= 256 and bool((peaks >= counts / 4)[np.argsort(counts)[:-1]].all())
+    return bool(np.count_nonzero(counts) <= 256 and (peaks >= counts / 4)[np.argsort(counts)[:-1]].all())
 
 
 def _from_colours(codes: Array, canvas: Array, indices: Array | None) -> Seeds:

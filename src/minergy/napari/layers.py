@@ -76,10 +76,11 @@ def labels_on(image: Image, name: str, **style: Any) -> Labels:
 
 
 def place(layer: Labels, image: Image) -> None:
-    """Move a layer to where the image is."""
-    for name in PLACEMENT:
-        value = getattr(image, name)
-        setattr(layer, name, value.affine_matrix if name == "affine" else value)
+    """Move a layer to where the image is, unless the image has since gained or lost an axis."""
+    for name in PLACEMENT if layer.ndim == image.ndim else ():
+        present, wanted = (x.affine.affine_matrix if name == "affine" else getattr(x, name) for x in (layer, image))
+        if not np.array_equal(present, wanted):  # each change makes napari lay out all layers
+            setattr(layer, name, wanted)
 
 
 def _steps(image: Image) -> Array:

@@ -117,6 +117,8 @@ class Session:
             result = self._segment(self._read_image(), strokes, callback=lambda _: cancelled() or outdated())
         if result is not None and result.status != "stopped":
             yield Picture(_shown(result.labels, strokes), classes)
+            if self._fresh is not None and self._live is None:  # while the user looks, so the next stroke need not wait
+                self._live = [], copy.deepcopy(self._fresh[1])
 
     def _plan(self, marks: Marks, strokes: Array) -> Plan:
         """The latest lesson that still stands with what is left of its corrections, or else a new lesson."""
@@ -143,9 +145,9 @@ class Session:
             if cutout.result.status == "stopped":
                 return None
             self._fresh = plan.lesson, cutout
-        live, self._live = self._live, None
         if not plan.corrections:
             return self._fresh[1].result
+        live, self._live = self._live, None
         if live is None or live[0] != plan.corrections[: len(live[0])]:
             live = [], copy.deepcopy(self._fresh[1])
         done, cutout = live

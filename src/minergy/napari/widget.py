@@ -79,7 +79,7 @@ class SegmentWidget(QWidget):
         self._session: Session | None = None
         self._pair: tuple[Any, Any] | None = None  # the ids of the image and the strokes
         self._strokes_of: dict[Any, Any] = {}  # the last choice for each image
-        self._made: set[Any] = set()  # layers of strokes that follow their image around
+        self._made: set[Any] = set()  # pairs whose strokes were made for the image, and move with it
         self._results: dict[Any, Any] = {}  # for each pair, the layer to write to
         self._closed = self._arranging = False
         self._resting = ""  # the status to return to after a warm-up
@@ -198,7 +198,7 @@ class SegmentWidget(QWidget):
         strokes.brush_size = max(2, round(max(layers.layer_shape(image)) / 60))
         with self._arrangement():
             self._viewer.layers.append(strokes)
-        self._made.add(_id(strokes))
+        self._made.add((_id(image), _id(strokes)))
         self._pair, self._strokes_of[_id(image)] = None, _id(strokes)
         self._choose()
         self._viewer.layers.selection.active = strokes
@@ -208,7 +208,7 @@ class SegmentWidget(QWidget):
         """The layer to write to, which is added beneath the strokes if there is none."""
         if self._pair not in self._results:
             image, strokes, stack = self.image.layer, self.strokes.layer, self._viewer.layers
-            result = layers.labels_on(image, f"{image.name} segmentation", opacity=0.45, colormap=strokes.colormap)
+            result = layers.labels_on(image, f"{image.name} segmentation", opacity=0.45)
             ids, active = [_id(layer) for layer in stack], stack.selection.active
             mode = strokes.mode
             with self._arrangement():
@@ -263,7 +263,7 @@ class SegmentWidget(QWidget):
         if strokes is None:
             raise InputError("press New for a layer to paint on, or choose a layer of strokes")
         with self._arrangement():
-            if _id(strokes) in self._made and strokes.ndim == image.ndim:
+            if self._pair in self._made:
                 layers.place(strokes, image)
             layers.check_strokes(strokes, image)
         layers.place(self._result(), image)
@@ -319,7 +319,8 @@ class SegmentWidget(QWidget):
         elif not news.picture.final:
             self._say("This is a coarse draft. Solving at full size…", working=True)
         elif len(classes := news.picture.classes) > 1:
-            self._say(f"Segmented into {len(classes)} classes in {news.seconds:.2f} s. Paint wherever it is wrong.")
+            took = f"{news.seconds:.1f} s" if news.seconds >= 1 else f"{news.seconds * 1000:.0f} ms"
+            self._say(f"Segmented into {len(classes)} classes in {took}. Paint wherever it is wrong.")
         elif classes:
             self._say(f"Only label {classes[0]} is painted. Choose another label, and paint something else.")
         else:

@@ -7,12 +7,13 @@ from drawing import PALETTE, Picture
 import minergy as mg
 
 vertices, faces, truth, clicks = scenes.toy_bear()
+size = np.ptp(vertices, axis=0).max()  # so that the mesh's units do not matter
 distances = np.linalg.norm(vertices[faces].mean(axis=1)[:, None] - clicks, axis=-1)  # (faces, parts)
 nearest = distances.argmin(axis=1)
-dabs = np.where(distances.min(axis=1) < 3, nearest, -1)  # -1 is free
+dabs = np.where(distances.min(axis=1) < 0.04 * size, nearest, -1)  # -1 is free
 
 mesh = mg.mesh_graph(vertices, faces, nodes="faces")
-costs = 0.002 * distances * mesh.areas[:, None]
+costs = 10 * distances * mesh.areas[:, None] / size**2
 weights = mesh.borders * np.exp(4 * np.minimum(mesh.angles, 0))
 result = mg.minimize(mg.Model(mesh.graph, costs, weights=weights, fixed=dabs))
 

@@ -145,12 +145,18 @@ class Run:
         self.threads = int(threads or _cores())
         self.time_limit, self.memory_limit, self.callback = time_limit, memory_limit, callback
         self.interruption: Status | None = None
+        self._granted = 0.0
         self._start = time.perf_counter() - compile_seconds()
 
     @property
     def seconds(self) -> float:
         """Time since the start, compilation left out."""
         return time.perf_counter() - compile_seconds() - self._start
+
+    @property
+    def time_left(self) -> float | None:
+        """The time limit for a part of the work that starts now."""
+        return None if self.time_limit is None else max(self.time_limit - self.seconds, 0)
 
     def interrupts(self, solver: str, energy: Number = math.inf, bound: Number = -math.inf) -> bool:
         """Report progress, and say whether the callback or the clock ends the run."""
@@ -163,6 +169,14 @@ class Run:
     def require_memory(self, needed: float, purpose: str) -> None:
         """Refuse a job of `needed` bytes that would not fit."""
         require_memory(needed, purpose, self.memory_limit)
+        self._granted = needed
+
+    def require_more(self, extra: float, purpose: str) -> None:
+        """Refuse to let the job that was last granted grow by `extra` bytes, if it would then not fit."""
+        if self.memory_limit is None:
+            require_memory(extra, purpose)
+        else:
+            require_memory(self._granted + extra, purpose, self.memory_limit)
 
     def split(self, count: int, grain: int) -> list[tuple[int, int]]:
         """range(count) as one (start, stop) per thread, or fewer so that each holds at least `grain`."""

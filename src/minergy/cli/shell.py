@@ -33,6 +33,7 @@ class Program(click.Group):
     """A group whose failures are one line on standard error, with exit status 2."""
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        gc.set_threshold(200_000)  # imports make many objects and little garbage
         atexit.register(gc.freeze)  # a last collection of Numba's objects would take a tenth of a second
         try:
             sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}) or 0)
@@ -126,6 +127,9 @@ class Job:
         self._began = time.perf_counter()
         self._cleanup.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
         sys.unraisablehook = _exit_if_interrupted
+        if threading.current_thread() is threading.main_thread():  # a scheduler's kill must not leave drafts behind
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            self._cleanup.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
         if not self._quiet:
             compile_listeners.append(self._announce_compiling)
             self._cleanup.callback(compile_listeners.remove, self._announce_compiling)

@@ -101,7 +101,10 @@ class GraphEngine(Engine):
 
     def _search(self, goal: int) -> Iterator[None]:
         n, ends = self.graph.n, self.graph.ends
+        is_long = self._state is None and len(ends) > BUDGET
         state = self._state = self._state or self._allocate()
+        if is_long:
+            yield
         pending, self._pending = self._pending, None  # the forests are not whole until this ends
         can_push = len(state.flow) >= BULK_EDGES
         if pending is None or (pending and self._orphans() > REPLANT * n):

@@ -85,7 +85,7 @@ class Problem:
         if self.edges.infinite:
             refuse_infinite_path(self.topology, self.capacity, self.reverse, self.source, self.sink)
         yield from self.engine.solve(run)
-        while self._improve_format():
+        while self._improve_format(run):
             yield
             yield from self.engine.solve(run)
 
@@ -145,32 +145,37 @@ class Problem:
     def _clamps_edges(self) -> bool:
         return self.edges.infinite or self._in_units(self.edges.high) > self._edge_form.limit
 
-    def _improve_format(self) -> bool:
+    def _improve_format(self, run: Run) -> bool:
         """Load a better format if the maximum flow shows the need."""
         if self.holds_edges_exactly:
             return False
         units = self._supply - self.engine.surplus()
         if self._clamps_edges() and units >= self._edge_form.limit:
-            self._widen(units)
+            self._widen(units, run)
             return True
         if self.shift is not None and 0 < units * PRECISION < self.arcs:
             shift = self.shift + self._shift_for(2 * units)
             if shift > self.shift:
-                self._load(INT64, shift)
+                self._reload(shift, run)
                 return True
         return False
 
-    def _widen(self, units: int) -> None:
+    def _widen(self, units: int, run: Run) -> None:
         """Make room for a flow that has reached the clamp."""
         if self.engine.lane != INT64:
-            self._load(INT64, None)
+            self._reload(None, run)
         elif self.floating:
-            self._load(INT64, (self.shift or 0) + self._shift_for(units) - 20)
+            self._reload((self.shift or 0) + self._shift_for(units) - 20, run)
         else:
             raise TooLargeError(
                 f"an edge's capacity and the flow both pass {self._edge_form.limit:.3g}, which 64-bit integers "
                 "cannot carry on this topology; divide the capacities, or use floats"
             )
+
+    def _reload(self, shift: int | None, run: Run) -> None:
+        """Start again in 64 bits. The old engine stays until the new one is loaded."""
+        run.require_more(footprint(self.topology, INT64, self.symmetric), "this cut, in 64 bits,")
+        self._load(INT64, shift, run)
 
 
 def _first_lane(topology: Topology, edges: Extent, whole: bool) -> np.dtype[Any]:

@@ -8,6 +8,7 @@ from minergy._arrays import Array
 from minergy.errors import InfeasibleError, TooLargeError
 from minergy.model.costs import BLOCK, read
 from minergy.model.model import Model
+from minergy.topology import Grid
 
 
 class BinaryTables:
@@ -76,11 +77,29 @@ class BinaryTables:
 
 
 def frustrated_slots(model: Model) -> Array:
-    """`BinaryTables(model).frustrated()`, which takes little memory if every edge is submodular as it stands."""
+    """Some of `BinaryTables(model).frustrated()`, if there are any. As a rule this takes little time and memory."""
     for block in model.topology.edge_blocks(BLOCK // 4):
-        if _frustrated(np.array([[model.pair_costs(block, a, b) for b in (0, 1)] for a in (0, 1)])).size:
-            return BinaryTables(model).frustrated()
+        found = _frustrated(np.array([[model.pair_costs(block, a, b) for b in (0, 1)] for a in (0, 1)]))
+        if found.size:
+            spans = [span if isinstance(span, slice) else slice(span, span + 1) for span in block.slots]
+            within = np.unravel_index(found[:1], [span.stop - span.start for span in spans])
+            place = [span.start + i for span, i in zip(spans, within, strict=True)]
+            slots = np.ravel_multi_index(place, model.topology.edge_shape)
+            return slots if _stays_as_it_is(model, slots) else BinaryTables(model).frustrated()
     return np.empty(0, np.intp)
+
+
+def _stays_as_it_is(model: Model, slot: Array) -> bool:
+    """Whether an edge is the only one between two sites that nothing decides."""
+    topology, ((p,), (q,)) = model.topology, model.topology.edge_ends(slot)
+    if p == q or q < 0 or any(e.infinite for e in (model.unary_extent, model.weights_extent, model.pairwise_extent)):
+        return False
+    if model.fixed is not None and max(model.fixed.flat[p], model.fixed.flat[q]) >= 0:
+        return False
+    if isinstance(topology, Grid):
+        return sum(abs(step) == abs(int(q) - int(p)) for step in topology.steps) == 1
+    tails, heads = topology.edge_list()[1:]
+    return bool(np.count_nonzero((tails == p) & (heads == q) | (tails == q) & (heads == p)) == 1)
 
 
 def _frustrated(tables: Array) -> Array:

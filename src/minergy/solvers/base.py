@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -62,6 +62,11 @@ class Solver(ABC):
     @abstractmethod
     def obstacle(self, model: Model) -> str | None:
         """Why this method cannot take the model, as a clause such as "it has label costs"; None if it can."""
+
+    def examine(self, model: Model, run: Run) -> Generator[None, None, str | None]:
+        """`obstacle`, with pauses and within the limits of a run. Override it where finding out can take long."""
+        yield from ()
+        return self.obstacle(model)
 
     @abstractmethod
     def steps(self, model: Model, job: Job) -> Iterator[Step]:

@@ -61,7 +61,7 @@ def minimize_many(
         groups.setdefault(_kind(model) or i, []).append(i)
 
     def solve(model: Model, method: str | Solver, cores: int = run.threads) -> Result:
-        left = None if time_limit is None else max(time_limit - run.seconds, 0)
+        left = run.time_left
         return minimize(model, method, tolerance=tolerance, time_limit=left, memory_limit=memory_limit, threads=cores)
 
     def solve_together(stack: list[int]) -> None:

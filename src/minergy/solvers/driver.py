@@ -1,6 +1,7 @@
 """The one driver: it runs a solver, keeps the best of what that reports, and scores the answer."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from minergy._run import Callback, Progress, Run, Status, check_amount
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Model
 from minergy.solvers.base import Job, Solver, Step
+from minergy.solvers.common import ticking
 from minergy.solvers.result import Result, relative_gap
 from minergy.solvers.table import SOLVERS, applicable
 
@@ -59,13 +61,13 @@ def minimize(
     if out is not None:
         out = as_array(out, "out") if hasattr(out, "detach") else out  # a view of the tensor
         _check_out(out, model)
-    method = _checked_solver(solver, model)
+    method = _checked_solver(solver)
     job = Job(_checked_init(init, model), tolerance if math.prod(model.unary.shape) > SMALL else 0, run, out)
     record = _Record(model, method.name, run)
     if job.init is not None:
         record.take(Step(job.init))
     stops_at = 0 if method.exact or method.heeds_tolerance else job.tolerance
-    for step in method.steps(model, job):
+    for step in _steps(method, model, job):
         record.take(step)
         if run.interrupts(record.solver, record.energy, record.bound) or record.optimal:
             break
@@ -123,16 +125,20 @@ class _Record:
         return Result(labels, energy, min(self.bound, energy), proven, status, solver, tuple(self.history))
 
 
-def _checked_solver(solver: str | Solver, model: Model) -> Solver:
+def _checked_solver(solver: str | Solver) -> Solver:
     if isinstance(solver, str) and solver in SOLVERS:
         solver = SOLVERS[solver]()
     if not isinstance(solver, Solver):
         raise InputError(f"solver is {solver!r}; choose from {', '.join(SOLVERS)}")
-    if obstacle := solver.obstacle(model):
+    return solver
+
+
+def _steps(solver: Solver, model: Model, job: Job) -> Iterator[Step]:
+    if obstacle := (yield from ticking(solver.examine(model, job.run))):
         others = [name for name in applicable(model) if name != solver.name]
         advice = f"these solvers apply: {', '.join(others)}" if others else "no other solver applies"
         raise UnsupportedError(f"solver {solver.name!r} cannot take this model: {obstacle}; {advice}")
-    return solver
+    yield from solver.steps(model, job)
 
 
 def _checked_init(init: ArrayLike | None, model: Model) -> Array | None:

@@ -100,6 +100,12 @@ class Grid(Topology):
             real &= self.mask.ravel()[tails] & self.mask.ravel()[heads]
         return tails, np.where(real, heads, -1)
 
+    def edge_list(self) -> tuple[Array, Array, Array]:
+        tails = [np.flatnonzero(real) for real in self.edge_mask()] or [np.empty(0, np.intp)]
+        slots = np.concatenate([row + k * self.size for k, row in enumerate(tails)])
+        heads = np.concatenate([row + step for row, step in zip(tails, self.steps or [0], strict=True)])
+        return slots, np.concatenate(tails), heads
+
     def __repr__(self) -> str:
         return f"Grid({self.shape}, {self.degree} neighbours{'' if self.mask is None else ', masked'})"
 

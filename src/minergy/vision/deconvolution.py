@@ -18,12 +18,12 @@ from minergy._arrays import Array, as_numbers, check_shape, integer_type, magnit
 from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Model
-from minergy.solvers import Result, minimize
+from minergy.solvers import Anneal, Result, minimize
 from minergy.topology import Grid
 from minergy.topology.grid import MAX_OFFSETS
 from minergy.vision.crofton import offset_weights
 from minergy.vision.pixels import as_image
-from minergy.vision.task import check_options, check_setting
+from minergy.vision.task import check_options, check_setting, within_limits
 
 UNIT = 2**16
 """The energy of a squared error of 1."""
@@ -66,8 +66,8 @@ def deconvolve(
     >>> deconvolve([0, 1, 1, 2, 1, 2, 2, 3], [1, 1, 1], tones=(0, 3), smoothness=0).labels.tolist()
     [0, 0, 1, 0, 1, 0, 1, 1]
     """
-    check_options(options)
-    return minimize(deconvolve_model(image, kernel, tones=tones, smoothness=smoothness, mask=mask), **options)
+    run = check_options(options)
+    return within_limits(deconvolve_model(image, kernel, tones=tones, smoothness=smoothness, mask=mask), options, run)
 
 
 def deconvolve_model(
@@ -186,7 +186,7 @@ def _estimated_tones(pixels: Array, blur: Array, coverage: Array) -> Tones:
         span = stretch * (high - low)
         guess = (low, low + span) if rare_is_high else (high - span, high)
         for _ in range(2):
-            result = minimize(_model(pixels, blur, coverage, guess), "trust-region", threads=1)
+            result = minimize(_model(pixels, blur, coverage, guess), Anneal(effort=0), threads=1)
             trials.append((result.energy * ((guess[1] - guess[0]) / (high - low)) ** 2, guess))
             guess = _fitted(pixels, blur, coverage, result.labels) or guess
     return min(trials)[1]

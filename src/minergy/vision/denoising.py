@@ -18,14 +18,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, integer_type
+from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Computed, Linear, Model
-from minergy.solvers import MinCut, Result, Solver, minimize
+from minergy.solvers import MinCut, Result, Solver
 from minergy.solvers.base import TICK, Job, Step
 from minergy.topology import Grid
 from minergy.vision.crofton import crofton_weights, offset_weights
 from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous, sample_sites
-from minergy.vision.task import check_count, check_options, check_setting, image_grid
+from minergy.vision.task import check_count, check_options, check_setting, image_grid, within_limits
 from minergy.vision.total_variation import Variation
 
 METHODS = "levels", "exact", "isotropic"
@@ -110,7 +111,7 @@ def denoise(
     >>> denoise([[10, 10, 0, 10], [10, 10, 10, 90]], mask=[[1, 1, 0, 1], [1, 1, 1, 1]], smoothness=0).labels.tolist()
     [[10, 10, 10, 10], [10, 10, 10, 90]]
     """
-    check_options(options)
+    run = check_options(options)
     if method not in METHODS:
         raise InputError(f"method is {method!r}; choose from {', '.join(METHODS)}")
     if method != "levels":
@@ -119,14 +120,14 @@ def denoise(
         for name, value in (unused | {"connectivity": connectivity if method == "isotropic" else None}).items():
             if value is not None:
                 raise InputError(f"method {method!r} takes no {name}; leave that out, or use method 'levels'")
-        return _over_reals(_scan(image, mask, spacing, channel_axis, smoothness, connectivity), method, options)
+        return _over_reals(_scan(image, mask, spacing, channel_axis, smoothness, connectivity), method, options, run)
     scan = _scan(image, mask, spacing, channel_axis, smoothness, connectivity)
     problem = _problem(scan, cap, levels)
     if cap is None and options.get("solver", "auto") == "auto":
         if problem.too_coarse:
-            return _over_reals(scan, "exact", {name: value for name, value in options.items() if name != "solver"})
+            return _over_reals(scan, "exact", {name: value for name, value in options.items() if name != "solver"}, run)
         options["solver"] = _BitByBit(problem.nearest)
-    result = minimize(problem.model, **options)
+    result = within_limits(problem.model, options, run)
     labels, proven = problem.values.take(result.labels), result.proven
     if scan.channel_axis is not None:
         labels, proven = (np.moveaxis(array, 0, scan.channel_axis).copy() for array in (labels, proven))
@@ -191,10 +192,11 @@ def _base(seen: Array) -> int:
     return low
 
 
-def _over_reals(scan: _Scan, method: str, options: dict[str, Any]) -> Result:
+def _over_reals(scan: _Scan, method: str, options: dict[str, Any], run: Run) -> Result:
     grid, isotropic = Grid(scan.grid.shape, offsets=scan.grid.offsets, spacing=scan.grid.spacing), method == "isotropic"
     weight = scan.smoothness if isotropic else crofton_weights(grid, cost=scan.smoothness / math.prod(grid.spacing))
-    result = Variation(grid, scan.pixels, weight, isotropic, scan.channel_axis, scan.grid.mask).result(**options)
+    problem = Variation(grid, scan.pixels, weight, isotropic, scan.channel_axis, scan.grid.mask)
+    result = problem.result(**options | {"time_limit": run.time_left})
     if scan.pixels.dtype.kind == "f":
         return result
     return replace(result, labels=np.rint(result.labels).astype(scan.pixels.dtype) + scan.pixels.dtype.type(scan.base))

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from minergy._arrays import Array, as_numbers, check_shape, refuse
 from minergy.errors import InputError
 from minergy.model import Computed, Model
-from minergy.solvers import Result, minimize
+from minergy.solvers import Result
 from minergy.solvers.exact.bit_codes import BitCodes
 from minergy.solvers.exact.codes import Canonical, Magnet, spins
 from minergy.topology import Grid
 from minergy.vision.pixels import as_image
-from minergy.vision.task import check_options, check_setting
+from minergy.vision.task import check_options, check_setting, within_limits
 
 _CODES = {2: [0b01, 0b10, 0b00, 0b11], 6: [0b001, 0b011, 0b010, 0b110, 0b100, 0b101, 0b000, 0b111]}
 """The code of each class. Of six grey levels, neighbours differ in one bit."""
@@ -62,9 +62,9 @@ def edge_classes(
     >>> edge_classes(costs=costs, edges=[[0, 1, 0, 0]]).labels.tolist()
     [0, 0, 1, 1]
     """
-    check_options(options)
+    run = check_options(options)
     model = edge_classes_model(image, levels, costs=costs, edges=edges, smoothness=smoothness, reward=reward)
-    return minimize(model, **{"solver": BitCodes(np.argsort(_CODES[model.n_labels - 2])), **options})
+    return within_limits(model, {"solver": BitCodes(np.argsort(_CODES[model.n_labels - 2])), **options}, run)
 
 
 def edge_classes_model(

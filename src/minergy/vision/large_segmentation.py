@@ -61,11 +61,12 @@ def segment_large(
     spacing, smoothness, locality, connectivity : as in `segment`.
     **options : as in `segment`. The solver is `Regions()`; pass your own for a work folder or an executor.
     """
-    check_options(options)
+    run = check_options(options)
     check_writable(out, {"image": image, "seeds": seeds, "probabilities": probabilities})
     model, values = _model(image, seeds, probabilities, spacing, label_axis, smoothness, locality, connectivity)
     if tuple(out.shape) != model.topology.shape or (values.astype(out.dtype) != values).any():
         raise InputError(f"out must be an array of shape {model.topology.shape} that can hold {values.tolist()}")
+    options["time_limit"] = run.time_left
     result = minimize(model, **{"solver": Regions(), **options}, out=_Renamed(out, values.astype(out.dtype)))
     return replace(result, labels=out)
 

@@ -84,7 +84,7 @@ def stereo(
     >>> np.unique(stereo(scene[:, :-3], scene[:, 3:], 8).labels).tolist()
     [3]
     """
-    check_options(options)
+    run = check_options(options)
     if exact:
         if cap not in (None, _CAP):
             raise InputError(f"cap is {cap!r}, but the exact optimum is that of the energy without a cap; leave it out")
@@ -101,7 +101,7 @@ def stereo(
             options["solver"] = Tiles(solver)
         elif len(shifts) > 2 and not (cap is None and options.get("tolerance") == 0):  # else `auto` is exact
             options["solver"] = Tiles()
-    options["memory_limit"] = room
+    options |= {"memory_limit": room, "time_limit": run.time_left}
     return relabelled(minimize(model, **options), np.array(shifts))
 
 

@@ -12,15 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array
-from minergy._run import Run
 from minergy.errors import InputError
 from minergy.model import Model
-from minergy.solvers import Result, minimize
+from minergy.solvers import Result
 from minergy.vision.boundaries import with_geometry
 from minergy.vision.hints import Draft, Request, draft
 from minergy.vision.priors import with_priors
 from minergy.vision.stacks import batch_error, stacked, unstacked
-from minergy.vision.task import check_options, relabelled
+from minergy.vision.task import check_options, relabelled, within_limits
 
 
 def segment(
@@ -100,7 +99,7 @@ def segment(
     20
     """
     request = Request(**{name: value for name, value in locals().items() if name in Request._fields})
-    check_options(options)
+    run = check_options(options)
     solver = options.pop("solver", "auto")
     if getattr(solver, "name", solver) == "continuous":
         request = request._replace(continuous=True)
@@ -108,11 +107,9 @@ def segment(
     start = None
     if model.terms and not request.continuous and model.unary_extent.magnitude:
         # These terms are minimised locally, and the best start is the optimum without them.
-        run = Run(time_limit=options.get("time_limit"))
-        start = minimize(model.replace(terms=()), **{k: v for k, v in options.items() if k != "callback"}).labels
-        if run.time_limit is not None:
-            options["time_limit"] = max(run.time_limit - run.seconds, 0)
-    result = minimize(model, "trust-region" if convex and solver == "auto" else solver, init=start, **options)
+        start = within_limits(model.replace(terms=()), options | {"callback": None}, run).labels
+    options["solver"] = "trust-region" if convex and solver == "auto" else solver
+    result = within_limits(model, options, run, start)
     return result if np.array_equal(values, np.arange(len(values))) else relabelled(result, values)
 
 

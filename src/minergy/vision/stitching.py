@@ -57,12 +57,13 @@ def stitch(
     >>> stitch([[[5, 5, 7, 7, 9, 0]], [[0, 1, 7, 7, 3, 3]]]).labels.tolist()
     [[0, 0, 0, 1, 1, 1]]
     """
-    check_options(options)
+    run = check_options(options)
     pictures = _pictures(images, channel_axis)
     options["memory_limit"] = _memory_beside(pictures, options.get("memory_limit"))
     model = _model(pictures, masks, fixed)
     # Overlaps have no data term, so the bound that `auto` works for takes minutes where the seams take seconds.
     options.setdefault("solver", "cut" if model.n_labels <= 2 else "expansion")
+    options["time_limit"] = run.time_left
     return minimize(model, **options)
 
 

@@ -8,20 +8,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, integer_type
-from minergy._run import check_amount, require_memory
+from minergy._run import Run, check_amount, require_memory
 from minergy.errors import InputError
-from minergy.solvers import Result
+from minergy.model import Model
+from minergy.solvers import Result, minimize
 from minergy.topology import Grid
 
 _OPTIONS = ("solver", "tolerance", "time_limit", "memory_limit", "threads", "callback")
 _LARGEST_SETTING = 1e12
 
 
-def check_options(options: dict[str, Any]) -> None:
-    """Refuse keywords that a task does not pass on to `minimize`, before the model is built."""
+def check_options(options: dict[str, Any]) -> Run:
+    """Refuse keywords that a task does not pass on to `minimize`, and start the clock, before the model is built."""
     for name in options:
         if name not in _OPTIONS:
             raise TypeError(f"unexpected keyword argument {name!r}; the solver's options are {', '.join(_OPTIONS)}")
+    return Run(time_limit=options.get("time_limit"))
+
+
+def within_limits(model: Model, options: dict[str, Any], run: Run, init: Array | None = None) -> Result:
+    """`minimize` in the time and memory that are left once the task has built its model."""
+    held = sum(part.nbytes for part in (model.unary, model.weights, model.fixed, init) if isinstance(part, np.ndarray))
+    left: dict[str, Any] = {"time_limit": run.time_left, "memory_limit": memory_left(options.get("memory_limit"), held)}
+    return minimize(model, init=init, **options | left)
 
 
 def check_setting(value: Any, name: str) -> None:

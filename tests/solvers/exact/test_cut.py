@@ -104,3 +104,17 @@ def test_the_bound_holds_where_whole_floats_round():
 def test_a_table_may_hold_the_largest_float(weight):
     model = mg.Model(PAIR, [[5, 0], [0, 4.5]], np.finfo(float).max * (1 - np.eye(2)), weight)
     assert mg.minimize(model, "cut").energy == 4.5
+
+
+@pytest.mark.parametrize(
+    "topology",
+    [mg.Graph(2, [(0, 1), (1, 0)]), mg.Grid(2, offsets=[[1], [-1]]), mg.Grid(2, offsets=[[1], [1]])],
+    ids=repr,
+)
+def test_a_frustrated_edge_counts_only_if_no_parallel_one_outweighs_it(topology):
+    def takes(other):
+        weights = np.broadcast_to(np.reshape([-1, other], (2, 1)[: len(topology.edge_shape)]), topology.edge_shape)
+        return mg.MinCut().obstacle(mg.Model(topology, np.zeros((2, 2)), weights=weights)) is None
+
+    assert takes(2)
+    assert not takes(0)

@@ -13,7 +13,7 @@ from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.result import relative_gap
-from minergy.solvers.search.elimination import Elimination, energy_range
+from minergy.solvers.search.elimination import energy_range
 
 
 class Campaign:
@@ -60,9 +60,7 @@ class Campaign:
 
     def _can_use(self, solver: Solver) -> Generator[Step, None, bool]:
         with suppress(TooLargeError):
-            if isinstance(solver, Elimination):
-                return (yield from ticking(solver.examine(self.narrowed, self.job.run))) is None
-            return solver.obstacle(self.narrowed) is None
+            return (yield from ticking(solver.examine(self.narrowed, self.job.run))) is None
         return False
 
     def follow(self, name: str, steps: Iterator[Step], until_done: bool = False) -> Iterator[Step]:

@@ -33,6 +33,7 @@ class ParallelIcm(DescentMethod):
 def _step(descent: Descent) -> Moves:
     ones, unary = descent.here.ones, (yield from descent.tangent())
     changes = np.where(ones, -unary, unary) + descent.pairs.cut_changes_by_site(ones)
+    yield
     sites = np.flatnonzero((changes < 0) & (descent.pairs.decided < 0))
     sites = sites[np.argsort(changes[sites], kind="stable")]
     while sites.size:

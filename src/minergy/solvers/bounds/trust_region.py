@@ -52,7 +52,9 @@ class _Region:
     def step(self) -> Moves:
         descent, here = self.descent, self.descent.here
         unary = yield from descent.tangent()
+        yield
         distances = descent.depths() if self.euclidean else np.ones(len(unary))
+        yield
         tie, misses = None, 0  # the penalty at which the last refused step is no better than staying
         while True:
             ones = yield from descent.penalised(unary, self.penalty * distances)

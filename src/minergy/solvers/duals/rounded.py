@@ -164,9 +164,13 @@ class Rounded:
         infinite = weights.infinite or pairwise.infinite
         if len(getattr(model.pairwise, "shape", ())) <= 2:
             given = self.wiring.gather(read(model.weights))[edges.numbers].astype(np.float64)
-            alike = np.unique(given, return_inverse=True)[1]
-            _, kinds, which = np.unique(2 * alike + edges.flipped, return_index=True, return_inverse=True)
-            if len(kinds) * labels**2 > WRITTEN_OUT and not infinite and self.ceiling == math.inf:
+            distinct, most = np.unique(given), math.inf if infinite or self.ceiling < math.inf else WRITTEN_OUT
+            if len(distinct) * labels**2 > most:
+                return self._one_table(given)
+            keys, example = 2 * np.searchsorted(distinct, given) + edges.flipped, np.full(2 * len(distinct), -1)
+            example[keys] = which
+            kinds, which = example[example >= 0], (np.cumsum(example >= 0) - 1)[keys]
+            if len(kinds) * labels**2 > most:
                 return self._one_table(given)
         highest = float(weights.magnitude) * (float(pairwise.high) - pairwise.low)
         highest = min(self._hard(highest * len(which)) if infinite else highest, self.ceiling)

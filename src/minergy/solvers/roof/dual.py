@@ -8,11 +8,11 @@ raise F (weak persistency).
 """
 
 from collections.abc import Generator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import INT64, Array, magnitude
+from minergy._arrays import INT16, INT64, Array, magnitude
 from minergy._jit import kernel, unsigned
 from minergy._run import Run
 from minergy.flow.engine import Engine, terminal_limit
@@ -35,12 +35,14 @@ class Roof(NamedTuple):
     bound: int
 
 
-def roof_dual(form: Ising, run: Run, weak: bool = True) -> Generator[None, None, Roof]:
-    """The persistent labels and the bound."""
+def roof_dual(
+    form: Ising, run: Run, weak: bool = True, narrowest: np.dtype[Any] = INT16
+) -> Generator[None, None, Roof]:
+    """The persistent labels and the bound. A cut on a grid takes lanes of at least the type `narrowest`."""
     frustrated = np.count_nonzero(form.coupling < 0)
     if FEW * frustrated >= len(form.field):
         return (yield from _diffuse_and_cut(form, run, weak))
-    labels = yield from _bracket(form, run, complete=weak and not frustrated)
+    labels = yield from _bracket(form, run, narrowest, complete=weak and not frustrated)
     rest = yield from _diffuse_and_cut(form.fix(labels), run, weak)
     labels[labels < 0] = rest.labels
     return Roof(labels, rest.bound)
@@ -57,7 +59,12 @@ def _diffuse_and_cut(form: Ising, run: Run, weak: bool) -> Generator[None, None,
     if not len(form.field):
         return Roof(labels, form.constant)
     yield
-    rest = yield from Doubled(*gather(form, flow[slots], scale)).roof(run, weak)
+    start = gather(form, flow[slots], scale)
+    yield
+    doubled = Doubled(*start)
+    del start
+    yield
+    rest = yield from doubled.roof(run, weak)
     labels[labels < 0] = rest.labels
     return Roof(labels, -(-rest.bound // scale))
 
@@ -72,9 +79,10 @@ def _terminals(form: Ising, wish: Array, engine: Engine) -> Array:
     return excess
 
 
-def _bracket(form: Ising, run: Run, complete: bool) -> Generator[None, None, Array]:
+def _bracket(form: Ising, run: Run, narrowest: np.dtype[Any], complete: bool) -> Generator[None, None, Array]:
     """Strong labels from cuts of the submodular edges alone, with the others at their worst for 1 and then for 0."""
-    engine = new_engine(form.topology, lane_for(form.topology, int(form.coupling.max(initial=0))), True)
+    lane = np.promote_types(narrowest, lane_for(form.topology, int(form.coupling.max(initial=0))))
+    engine = new_engine(form.topology, lane, True)
     np.maximum(form.coupling.reshape(engine.capacity.shape), 0, out=engine.capacity, casting="unsafe")
     doubt = np.zeros_like(form.field)
     _sum_negative(rows_of(form.topology), form.coupling, doubt)

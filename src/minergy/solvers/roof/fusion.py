@@ -101,7 +101,10 @@ def _fuse(
 ) -> Generator[None, None, tuple[Array, Number]]:
     if np.array_equal(labels, other):
         return labels, energy
-    solved = yield from solve_choice(fusion_choice(model, labels, other), run)
+    choice = fusion_choice(model, labels, other)
+    yield
+    solved = yield from solve_choice(choice, run)
+    del choice
     chosen = solved.roof.labels[: labels.size].reshape(labels.shape)
     take_open = (chosen.min() < 0 or not solved.precise) and (other_energy := model.score(other)) < energy
     fused = np.where(chosen != 0 if take_open else chosen > 0, other, labels)

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import INT16, INT32, Array
 from minergy._run import Run
+from minergy.flow.engines import lane_for
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step
 from minergy.solvers.common import check_count, largest_cost, ticking
+from minergy.solvers.exact.cut import is_plain
 from minergy.solvers.roof.choice import Choice, binary_choice, choice_obstacle, require_room
 from minergy.solvers.roof.dual import Roof, roof_dual
 from minergy.solvers.roof.encoding import Encoding, encode
@@ -34,7 +36,7 @@ def solve_choice(choice: Choice, run: Run, weak: bool = True, spare_bits: int = 
     while True:
         encoding = encode(choice, ceiling, spare_bits)
         yield
-        roof = yield from roof_dual(encoding.form, run, weak)
+        roof = yield from roof_dual(encoding.form, run, weak, _narrowest_lane(model))
         precise = not encoding.error
         if not precise and isinstance(largest_cost(model), float):
             size = max(encoding.above_floor(roof.bound), abs(encoding.bound(roof.bound)), encoding.finest)
@@ -45,6 +47,14 @@ def solve_choice(choice: Choice, run: Run, weak: bool = True, spare_bits: int = 
         if 4 * ceiling >= encoding.top:
             break
     return Solved(encoding, roof, precise)
+
+
+def _narrowest_lane(model: Model) -> np.dtype[Any]:
+    """Fusion follows moves, and so takes their width: the engine for a second one takes seconds to compile."""
+    if model.n_labels == 2:
+        return INT16
+    room = 3 * model.weights_extent.high * model.pairwise_extent.high
+    return INT16 if is_plain(model) and model.integral and lane_for(model.topology, room) == INT16 else INT32
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, ticking
 from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.sweeps import Chain
-from minergy.solvers.search.undecided import Domains, Lists, Tables, Undecided
+from minergy.solvers.search.undecided import Domains, Lists, Tables, undecided
 
 HOT, COLD = 0.15, 0.001
 """The shares of variables that climb in one sweep, at the start of a run and at its end."""
@@ -73,7 +73,7 @@ class Anneal(Solver):
             return
         job.run.require_memory(domains.footprint, "annealing")
         yield TICK
-        part = Undecided(domains)
+        part = yield from ticking(undecided(domains))
         if (entries := int(part.entries.sum())) > self.max_entries:
             raise TooLargeError(f"annealing needs {entries:,} table entries; raise max_entries")
         job.run.require_memory(40 * (entries + int(domains.sizes.sum())) + 80 * len(part.entries), "annealing")

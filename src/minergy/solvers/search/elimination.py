@@ -17,7 +17,7 @@ from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, largest_cost, overflow_obstacle, ticking
 from minergy.solvers.search.buckets import eliminate, make_plan
 from minergy.solvers.search.ordering import Order, choose_order
-from minergy.solvers.search.undecided import Domains, Lists, Tables, Undecided
+from minergy.solvers.search.undecided import Domains, Lists, Tables, Undecided, undecided
 from minergy.topology import Grid
 
 
@@ -51,7 +51,6 @@ class Elimination(Solver):
         return finish(self.examine(model, Run()))
 
     def examine(self, model: Model, run: Run) -> Generator[None, None, str | None]:
-        """`obstacle`, within the limits of a run and with pauses, as the search for an order can take long."""
         if obstacle := extras_obstacle(model, Factor) or overflow_obstacle(model, 63):
             return obstacle
         if (yield from self._order(model, run)) is None:
@@ -69,7 +68,7 @@ class Elimination(Solver):
             return None
         yield
         run.require_memory(domains.footprint, "elimination")
-        part = Undecided(domains)
+        part = yield from undecided(domains)
         yield
         order = yield from choose_order(domains.sizes, part.scopes, self.max_entries)
         return None if order is None else (part, order)

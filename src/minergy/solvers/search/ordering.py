@@ -207,6 +207,7 @@ def _greedy(sizes: Array, scopes: Lists, turns: Any, limit: float) -> Generator[
     """An order, in which variables that could not be eliminated within the limit have infinite work."""
     room = 1 << (3 * len(scopes.items) + 2 * 64 * 64).bit_length()
     state = _start(sizes, turns, room, limit)
+    yield
     while (status := _search(state, *scopes, float(limit), BUDGET)) not in (DONE, STUCK):
         if status == OUT_OF_ROOM:
             state = _start(sizes, turns, room := 4 * room, limit)
@@ -224,10 +225,14 @@ def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, N
     Each connected component gets the better of least fill and a breadth-first sweep, which suits lattices.
     """
     if len(sizes) > 8 * SAMPLE:
-        ball = _ball(len(sizes), scopes)
+        links = _links(len(sizes), scopes)
+        yield
+        ball = _ball(links)
+        del links
         yield
         if (yield from choose_order(sizes[ball], _within(scopes, ball), limit)) is None:
             return None
+        yield
     order = yield from _best_order(sizes, scopes, limit)
     return order if order.work.sum() <= limit else None
 
@@ -236,7 +241,11 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     by_fill = yield from _greedy(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill
-    component, turns = _sweep(len(sizes), scopes)
+    links = _links(len(sizes), scopes)
+    yield
+    component, turns = _sweep(links)
+    del links
+    yield
     swept = yield from _greedy(sizes, scopes, turns, limit)
     better = (np.bincount(component, swept.work) < np.bincount(component, by_fill.work))[component]
     if better.all() or not better.any():
@@ -254,20 +263,19 @@ def _links(count: int, scopes: Lists) -> Any:
     return links + links.T
 
 
-def _sweep(count: int, scopes: Lists) -> tuple[Array, Array]:
+def _sweep(links: Any) -> tuple[Array, Array]:
     """Each variable's component, and its turn from 2 on."""
     from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-    links = _links(count, scopes)
     turns = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)[::-1]) + 2
     return connected_components(links, directed=False)[1], turns
 
 
-def _ball(count: int, scopes: Lists) -> Array:
+def _ball(links: Any) -> Array:
     """True at the variables nearest to one that has the most neighbours."""
     from scipy.sparse.csgraph import breadth_first_order
 
-    links, ball = _links(count, scopes), np.zeros(count, bool)
+    ball = np.zeros(links.shape[0], bool)
     ball[breadth_first_order(links, np.diff(links.indptr).argmax(), return_predecessors=False)[:SAMPLE]] = True
     return ball
 

@@ -124,14 +124,8 @@ class Domains:
 class Undecided:
     """The terms that join variables. Their `scopes` are known at once, and their costs are read by `tables`."""
 
-    def __init__(self, domains: Domains) -> None:
-        self.domains, model, variable = domains, domains.model, domains.variable
-        self._edges = [
-            self._open_edges(block)
-            for block in model.topology.edge_blocks(
-                4 * BLOCK // model.n_labels**2 + 1 if len(getattr(model.pairwise, "shape", ())) > 2 else BLOCK
-            )
-        ]
+    def __init__(self, domains: Domains, open_edges: list[_Edges]) -> None:
+        self.domains, self._edges, variable = domains, open_edges, domains.variable
         ends = np.stack([_join([variable[edges[i]] for edges in self._edges]) for i in (3, 4)], axis=1)
         pairs = ends[(ends.min(axis=1, initial=len(variable)) >= 0) & (ends[:, 0] != ends[:, 1])]
         members = variable[_join([factor.sites for factor in domains.factors])]
@@ -143,23 +137,6 @@ class Undecided:
             _join([pairs.ravel(), members[(members >= 0) & (orders[owner] > 1)]]),
         )
         self.entries = np.multiply.reduceat(domains.sizes[self.scopes.items], self.scopes.first[:-1])
-
-    def _open_edges(self, block: EdgeBlock) -> _Edges:
-        model, topology = self.domains.model, self.domains.model.topology
-        variable = self.domains.variable.reshape(topology.shape)
-        chosen = (variable[block.tails] >= 0) | (variable[block.heads] >= 0)
-        if block.real is not None:
-            chosen &= block.real
-        places = np.unravel_index(np.flatnonzero(chosen), chosen.shape)
-        weights = np.broadcast_to(read(model.weights, block.slots if model.weights.shape else ()), chosen.shape)[places]
-        places, weights = tuple(axis[weights != 0] for axis in places), weights[weights != 0]
-        tails, heads = (
-            end[places]
-            if isinstance(end, np.ndarray)
-            else np.ravel_multi_index([span.start + at for span, at in zip(end, places, strict=True)], topology.shape)
-            for end in (block.tails, block.heads)
-        )
-        return _Edges(block, places, weights, tails, heads)
 
     def tables(self, dtype: Any) -> Generator[None, None, Tables]:
         """Read the costs."""
@@ -217,3 +194,31 @@ class Undecided:
             return table.ravel()
         unary[first[max(variables)] : first[max(variables) + 1]] += table.ravel().astype(unary.dtype)
         return unary[:0]
+
+
+def undecided(domains: Domains) -> Generator[None, None, Undecided]:
+    """Find the terms that join the variables, pausing between blocks of edges."""
+    model, edges = domains.model, []
+    size = 4 * BLOCK // model.n_labels**2 + 1 if len(getattr(model.pairwise, "shape", ())) > 2 else BLOCK
+    for block in model.topology.edge_blocks(size):
+        edges.append(_open_edges(domains, block))
+        yield
+    return Undecided(domains, edges)
+
+
+def _open_edges(domains: Domains, block: EdgeBlock) -> _Edges:
+    model, topology = domains.model, domains.model.topology
+    variable = domains.variable.reshape(topology.shape)
+    chosen = (variable[block.tails] >= 0) | (variable[block.heads] >= 0)
+    if block.real is not None:
+        chosen &= block.real
+    places = np.unravel_index(np.flatnonzero(chosen), chosen.shape)
+    weights = np.broadcast_to(read(model.weights, block.slots if model.weights.shape else ()), chosen.shape)[places]
+    places, weights = tuple(axis[weights != 0] for axis in places), weights[weights != 0]
+    tails, heads = (
+        end[places]
+        if isinstance(end, np.ndarray)
+        else np.ravel_multi_index([span.start + at for span, at in zip(end, places, strict=True)], topology.shape)
+        for end in (block.tails, block.heads)
+    )
+    return _Edges(block, places, weights, tails, heads)

@@ -31,9 +31,10 @@ FULL_EVERY = 4  # the rounds between search anew only where flow has moved
 EXACT_AFTER = 200  # rounds, from when on heights are exact, on which the proof of termination rests
 SLACK = 3  # before that, a height that could drop by no more than this is left as it is
 SWEEPS = 4  # over one tile while it is in the cache
+LINGER = 16  # further visits to a chunk after a nearly idle pass; a thin path would else gain a few nodes a pass
 
 _GIVEN = "start", "stop", "tile", "colours", "phase", "finale", "way", "horizon", "warm"
-_FROM_ZERO = "colour", "rounds", "searched", "pushed", "held_back", "complete"
+_FROM_ZERO = "colour", "rounds", "searched", "pushed", "held_back", "complete", "linger"
 PLAN = np.dtype([(name, np.int64) for name in _GIVEN + _FROM_ZERO])
 _PACKED = struct.Struct(f"{len(_GIVEN)}q{8 * len(_FROM_ZERO)}x")
 
@@ -104,9 +105,12 @@ def _visit_flagged(g: Planes, plan: Any, start: int, stop: int, way: int) -> int
     flags = g.active if phase == PUSH else g.loose if phase >= RELAX else g.doubted
     if not _any_flagged(flags, start, stop):
         return 0
-    chunk = (start if way > 0 else stop - 1) - way
+    chunk, linger, patience = (start if way > 0 else stop - 1) - way, plan.linger, 0
     while True:
-        chunk = _seek(flags, chunk + way, start, stop, way)
+        if patience and flags[unsigned(chunk)]:
+            patience -= 1
+        else:
+            chunk, patience = _seek(flags, chunk + way, start, stop, way), linger
         if not start <= chunk < stop:
             return visits
         if phase == PUSH:
@@ -179,6 +183,8 @@ def _open_next_batch(g: Planes, plan: Any, counters: Array) -> None:
     plan.colour = (plan.colour + 1) % plan.colours
     if plan.colour == 0:
         phase = _next_phase(g, plan, counters[VISITS])
+        is_idle = phase == plan.phase > DIFFUSE and counters[VISITS] <= (plan.stop - plan.start) // 64
+        plan.linger = LINGER * is_idle
         plan.phase, plan.way, counters[VISITS] = phase, -plan.way if phase == plan.phase else 1, 0
     if plan.phase >= DONE:
         increase(counters, OVER, plan.phase)

@@ -113,7 +113,8 @@ def submodular_order(model: Model) -> Array | None:
         return np.broadcast_to(np.arange(count), shape)
     if model.pairwise_extent.infinite or model.weights_extent.infinite:
         return None
-    if math.prod(model.topology.edge_shape) * count**2 > _SMALL and not _each_has_order(model, slot):
+    is_large = math.prod(model.topology.edge_shape) * count**2 > _SMALL
+    if not _each_has_order(model, slot) and (is_large or not _repeats_pairs(model)):
         return None
     _, tails, heads, tables = pair_tables(model)
     coupled = ~np.logical_and(*_signs(tables))
@@ -215,6 +216,13 @@ def _keys(tables: Array) -> tuple[Array, Array]:
     columns = farthest(last) - last
     rows = tables[each, :, columns.argmin(axis=1)] - tables[each, :, columns.argmax(axis=1)]
     return rows - rows.mean(axis=1, keepdims=True), columns - columns.mean(axis=1, keepdims=True)
+
+
+def _repeats_pairs(model: Model) -> bool:
+    """Whether some edges are loops or share both ends. Tables without an order can then add up to one that has."""
+    _, tails, heads = model.topology.edge_list()
+    pairs = np.sort(np.minimum(tails, heads).astype(np.int64) * model.topology.size + np.maximum(tails, heads))
+    return bool((tails == heads).any() or (pairs[1:] == pairs[:-1]).any())
 
 
 def _each_has_order(model: Model, slot: int) -> bool:

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,3 +99,12 @@ def test_a_partial_infimum_is_minimised():
         result, (best, rows) = PartialInfimum(model, [0, 2], decoder).minimize(), optima(model)
         assert (result.status, result.energy) == ("optimal", best)
         assert result.labels.tolist() in decoder[rows[:, [0, 2]]].tolist()
+
+
+def test_many_labels_are_turned_down_without_a_table_for_every_edge():
+    model = mg.Model(mg.Grid((30, 30)), np.zeros((30, 30, 256), np.uint8), mg.Linear(20))
+    tracemalloc.start()
+    answer, peak = mg.recognise_codes(model).answer, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert answer == "no"
+    assert peak < 50e6  # all the tables would take 900 MB

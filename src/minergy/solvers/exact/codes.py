@@ -118,8 +118,9 @@ def recognise_codes(model: Model) -> Recognition:
     if reason := coding_obstacle(model):
         return Recognition("unknown", None, reason)
     topology, mask = model.topology, model.topology.mask
-    sites = np.arange(min(topology.size, _SAMPLE)) if mask is None else np.flatnonzero(mask)[:_SAMPLE]
-    if topology.size > 64 * _SAMPLE and sites.size:
+    count = min(_SAMPLE, 1 + 2**14 // model.n_labels**2)
+    sites = np.arange(min(topology.size, count)) if mask is None else np.flatnonzero(mask)[:count]
+    if topology.size > 16 * count and sites.size:
         part, place, inner = gathered(model, sites)
         part = part if model.fixed is None else part.replace(fixed=model.fixed[place])
         names = np.ravel_multi_index(place, topology.shape)

@@ -8,6 +8,7 @@ Boykov and Kolmogorov, "Computing geodesics and minimal surfaces via graph cuts"
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,9 +62,21 @@ def crofton_weights(grid: Grid, *, cost: ArrayLike = 1, metric: ArrayLike | None
 def offset_weights(grid: Grid, root: Array | None = None) -> Array:
     """The Cauchy-Crofton weight of each offset, under the metric `root.T @ root` if that is given."""
     check_grid(grid, "Cauchy-Crofton weights are")
+    if root is None:
+        return _euclidean_weights(grid.offsets.tobytes(), grid.spacing).copy()
+    return _lattice_weights(grid, root * grid.spacing)
+
+
+@lru_cache(64)
+def _euclidean_weights(offsets: bytes, spacing: tuple[float, ...]) -> Array:
+    """The images of a batch share them, and on small ones they would be a third of the work."""
+    rows = np.frombuffer(offsets, np.int64).reshape(-1, len(spacing))
+    return _lattice_weights(Grid((1,) * len(spacing), offsets=rows), np.diag(spacing))
+
+
+def _lattice_weights(grid: Grid, lattice: Array) -> Array:
     if not len(grid.offsets):
         return np.zeros(0)
-    lattice = np.diag(grid.spacing) if root is None else root * grid.spacing
     lines, line_of, parts = _lines(grid)
     directions = lines @ lattice.T
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

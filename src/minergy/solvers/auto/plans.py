@@ -35,7 +35,7 @@ FEW_SITES = 2**14
 """Up to here, looking for an elimination order costs little beside the rest."""
 FEW_COSTS = 2**18
 """Up to so many unary costs, every method is worth its time."""
-WIDE_GAP = 0.05
+NARROW_GAP, WIDE_GAP = 0.001, 0.05
 FIRST_ITERATIONS, MOST_ITERATIONS = 8, 250
 
 
@@ -128,11 +128,14 @@ def _binary(campaign: Campaign) -> Stages:
     yield campaign.run(Anneal(effort=0.05))
     yield campaign.run(THOROUGH)
     yield campaign.run(Semidefinite(sweeps=512), until_done=True)
-    yield campaign.run(Anneal(), until_done=True)
     topology = campaign.model.topology
     is_sparse = math.prod(topology.edge_shape) <= 4 * topology.size  # else cycles are too many
-    if is_sparse and _is_patient(campaign) and not (_is_hopeless(campaign) and topology.size > FEW_SITES // 4):
-        yield campaign.run(Trws(iterations=50, tighten=True), until_done=True)
+    untried = [Trws(iterations=50, tighten=True)] if is_sparse and _is_patient(campaign) else []
+    if untried and 0 < campaign.excess <= WIDE_GAP * abs(campaign.energy) and campaign.job.tolerance:
+        yield campaign.run(untried.pop(), until_done=True)  # the labels are good, and it is the bound that lags
+    yield campaign.run(Anneal(), until_done=True)
+    if untried and not (_is_hopeless(campaign) and topology.size > FEW_SITES // 16):
+        yield campaign.run(untried.pop(), until_done=True)
 
 
 def _layers_are_cheap(model: Model) -> bool:
@@ -186,6 +189,11 @@ def _many_labels(campaign: Campaign) -> Stages:
         """About how much further the bound can rise, if its gains fall off as they usually do."""
         return relaxation.gain * relaxation.iterations
 
+    def tightening(effort: float) -> Iterator[Step]:
+        if campaign.labels is not None:
+            relaxation.offer(campaign.labels.copy(), campaign.energy)
+        return campaign.follow(Trws.name, relaxation.tighten(effort), until_done=True)
+
     def opening() -> Iterator[Step]:
         yield from messages(FIRST_ITERATIONS)
         while 0 < relaxation.iterations < 4 * FIRST_ITERATIONS and not campaign.optimal:
@@ -216,11 +224,11 @@ def _many_labels(campaign: Campaign) -> Stages:
     if campaign.energy < math.inf:
         yield campaign.keep_only(relaxation.candidates)
     yield campaign.run(THOROUGH)
+    if campaign.energy < math.inf and campaign.excess <= NARROW_GAP * abs(campaign.energy):
+        yield tightening(0.02)
     if math.prod(model.unary.shape) <= FEW_COSTS:
         yield campaign.run(_anneal(model, 0.3))
-    if campaign.labels is not None:
-        relaxation.offer(campaign.labels.copy(), campaign.energy)
-    yield campaign.follow(Trws.name, relaxation.tighten(0.2 if _is_hopeless(campaign) else 1), until_done=True)
+    yield tightening(0.2 if _is_hopeless(campaign) else 1)
     if math.prod(model.unary.shape) <= FEW_COSTS:
         yield campaign.run(_anneal(model, 1), until_done=True)
 

@@ -196,7 +196,8 @@ def _over_reals(scan: _Scan, method: str, options: dict[str, Any], run: Run) -> 
     grid, isotropic = Grid(scan.grid.shape, offsets=scan.grid.offsets, spacing=scan.grid.spacing), method == "isotropic"
     weight = scan.smoothness if isotropic else crofton_weights(grid, cost=scan.smoothness / math.prod(grid.spacing))
     problem = Variation(grid, scan.pixels, weight, isotropic, scan.channel_axis, scan.grid.mask)
-    result = problem.result(**options | {"time_limit": run.time_left})
+    options["time_limit"] = run.time_left
+    result = problem.result(**options)
     if scan.pixels.dtype.kind == "f":
         return result
     return replace(result, labels=np.rint(result.labels).astype(scan.pixels.dtype) + scan.pixels.dtype.type(scan.base))

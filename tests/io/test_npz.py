@@ -194,3 +194,8 @@ def test_files_that_version_1_wrote_keep_opening():
     assert terms.energy([[1, 0, 1], [1, 0, -1]]) == pytest.approx(53.66386815311117)
     assert tables.energy([0, 1, 1]) == (0 + 3 + 5) + 10 * 1 + 100 * 7
     assert network.solve().value == 2
+
+
+def test_a_scalar_where_a_term_has_an_array_is_damage(tmp_path):
+    with pytest.raises(mg.FileError, match="damaged"):
+        load(tmp_path, ROBUST_PN_1 | {"terms_layout": [0, 1, 2, 0, 1, 1, 1, 0, 1, 1, 1, 1, 0, 1, 2, 1, 2]})

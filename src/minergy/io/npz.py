@@ -31,7 +31,10 @@ VERSION = 1
 POTENTIALS: dict[str, type[Distance]] = {"potts": Potts, "linear": Linear, "quadratic": Quadratic}
 CAPACITIES = "capacity", "reverse", "source", "sink"
 # What zipfile and NumPy raise for a broken archive, and what fields of the wrong form lead to.
-_DAMAGE = BadZipFile, TokenError, ValueError, TypeError, IndexError, StopIteration, RuntimeError, MemoryError
+_DAMAGE = (
+    *(BadZipFile, TokenError, RuntimeError, MemoryError),
+    *(ValueError, TypeError, IndexError, AttributeError, OverflowError, StopIteration),
+)
 
 Fields = Mapping[str, Array]
 

@@ -30,7 +30,7 @@ UNIT = 2**16
 
 Tones = tuple[float, float]
 
-_PATCH, _STRETCHES = 2500, (1, 1.3, 1.7, 2.3)
+_PATCH, _STRETCHES, _REFITS = 2500, (1, 1.3, 1.7, 2.3), 2
 _NATS_PER_LENGTH = 1.5
 _WORST = 100.0  # contrasts between the tones; a hot pixel counts no more than this
 
@@ -181,15 +181,19 @@ def _estimated_tones(pixels: Array, blur: Array, coverage: Array) -> Tones:
     )
     rare_is_high, pixels, coverage = np.mean(values > middle) < 0.5, pixels[patch], coverage[patch]
     coverage = np.where(np.isclose(coverage, _convolved(np.ones(pixels.shape), blur)), coverage, np.inf)
-    trials = []
-    for stretch in _STRETCHES:
-        span = stretch * (high - low)
-        guess = (low, low + span) if rare_is_high else (high - span, high)
-        for _ in range(2):
-            result = minimize(_model(pixels, blur, coverage, guess), Anneal(effort=0), threads=1)
-            trials.append((result.energy * ((guess[1] - guess[0]) / (high - low)) ** 2, guess))
-            guess = _fitted(pixels, blur, coverage, result.labels) or guess
-    return min(trials)[1]
+
+    def tried(guess: Tones) -> tuple[float, Tones]:
+        """The energy under a guess, on one scale for all, and the tones that fit its labels."""
+        result = minimize(_model(pixels, blur, coverage, guess), Anneal(effort=0), threads=1)
+        energy = result.energy * ((guess[1] - guess[0]) / (high - low)) ** 2
+        return energy, _fitted(pixels, blur, coverage, result.labels) or guess
+
+    spans = (stretch * (high - low) for stretch in _STRETCHES)
+    guesses = ((low, low + span) if rare_is_high else (high - span, high) for span in spans)
+    best = min(tried(tried(guess)[1]) for guess in guesses)
+    for _ in range(_REFITS):
+        best = min(best, tried(best[1]))
+    return best[1]
 
 
 def _plausible(values: Array) -> Tones:

@@ -21,12 +21,32 @@ def shots(*spans):
     return pictures
 
 
-@pytest.mark.parametrize("spans", [[(0, 60), (35, 91)], [(0, 45), (20, 72), (48, 91)]], ids=["two", "three"])
+@pytest.mark.parametrize("spans", [[(0, 60), (35, 91)], [(0, 50), (20, 72), (48, 91)]], ids=["two", "three"])
 def test_seams_go_round_what_moved(spans):
     images = shots(*spans)
     result = stitch(images)
     assert np.array_equal(composite(images, result.labels), SCENE)
     assert result.solver == ("cut" if len(spans) == 2 else "expansion")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pictures_that_share_a_label_keep_the_energy_of_the_whole_model(seed):
+    rng = np.random.default_rng(seed)
+    images, masks = rng.integers(1, 256, (9, 12, 16)), np.zeros((9, 12, 16), bool)
+    for mask, (top, left) in zip(masks, rng.integers(0, (9, 12), (9, 2)), strict=True):
+        mask[top : top + 5, left : left + 6] = True
+    fixed = np.where(masks[7] & (rng.random((12, 16)) < 0.2), 7, -1)
+    result = stitch(images, masks=masks, fixed=fixed)
+    assert result.energy == stitch_model(images, masks=masks, fixed=fixed).energy(result.labels) < np.inf
+    assert np.array_equal(np.take_along_axis(masks, result.labels[None], axis=0)[0], masks.any(axis=0))
+
+
+def test_a_row_of_pictures_is_joined_exactly():
+    images = shots((0, 32), (12, 55), (35, 78), (58, 91))
+    result = stitch(images)
+    assert result.status == "optimal"
+    assert result.energy <= stitch(images, solver="swap").energy
+    assert np.array_equal(composite(images, result.labels), SCENE)
 
 
 def test_black_borders_alpha_and_masks_agree():

@@ -8,6 +8,7 @@ Agarwala and others, "Interactive digital photomontage", SIGGRAPH 2004.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -45,7 +46,8 @@ def stitch(
     fixed : the index of the picture that each pixel must come from; -1 where it is free.
     channel_axis : each picture's axis of channels, if it has three axes.
     **options : `solver`, `tolerance`, `time_limit`, `memory_limit`, `threads` and `callback`, as in `minimize`.
-        The default solver is "cut" for two pictures, which is exact, and "expansion" for more, which has no bound.
+        Pictures that do not touch share a label. The default solver is "cut" where that leaves two labels, which is
+        exact, and otherwise "expansion", which has no bound.
 
     Returns
     -------
@@ -59,12 +61,22 @@ def stitch(
     """
     run = check_options(options)
     pictures = _pictures(images, channel_axis)
-    options["memory_limit"] = _memory_beside(pictures, options.get("memory_limit"))
-    model = _model(pictures, masks, fixed)
+    limit = options.get("memory_limit")
+    _memory_beside(pictures[:2], limit)
+    present, span = _presence(pictures, masks), _span(pictures)
+    pins, layers = _checked_fixed(fixed, present), [[i] for i in range(len(pictures))]
+    if options.get("solver", "expansion") == "expansion":  # other solvers may copy from nowhere
+        layers = _layers(present)
+    options["memory_limit"] = _memory_beside([pictures[layer[0]] for layer in layers], limit)
+    sources = np.stack([_sources(layer, present) for layer in layers])
+    if pins is not None:
+        pins = np.where(pins < 0, -1, (sources == pins).argmax(axis=0))
+    model = _model([_merged(layer, pictures, present) for layer in layers], _covered(layers, present), span, pins)
     # Overlaps have no data term, so the bound that `auto` works for takes minutes where the seams take seconds.
     options.setdefault("solver", "cut" if model.n_labels <= 2 else "expansion")
     options["time_limit"] = run.time_left
-    return minimize(model, **options)
+    result = minimize(model, **options)
+    return replace(result, labels=model.masked(np.take_along_axis(sources, result.labels[None], axis=0)[0]))
 
 
 def stitch_model(
@@ -77,32 +89,74 @@ def stitch_model(
     """The integer model that `stitch` minimises, from the same arguments. It has one table per edge."""
     pictures = _pictures(images, channel_axis)
     _memory_beside(pictures, None)
-    return _model(pictures, masks, fixed)
+    present = _presence(pictures, masks)
+    return _model(pictures, present, _span(pictures), _checked_fixed(fixed, present))
 
 
 def _memory_beside(pictures: list[Array], limit: float | None) -> float | None:
     count, shape = len(pictures), pictures[0].shape[1:]
-    needed = pictures[0][0].size * (6 * count**2 + 20 * count)
+    needed = pictures[0][0].size * (6 * count**2 + 24 * count) + sum(picture.nbytes for picture in pictures)
     return memory_left(limit, needed, f"the model of {count} pictures of shape {shape}")
 
 
-def _model(pictures: list[Array], masks: Sequence[ArrayLike | None] | None, fixed: ArrayLike | None) -> Model:
-    count, shape = len(pictures), pictures[0].shape[1:]
-    present = np.stack(list(_masks(masks, pictures)))
-    if fixed is not None:
-        given, fixed = fixed, as_indices(fixed, "fixed", -1, count - 1)
-        if is_boolean(given):
-            raise InputError("fixed is boolean; give a picture per pixel and -1 where free, as np.where(mask, 1, -1)")
-        check_shape(fixed, "fixed", shape)
-        if (lacking := (fixed >= 0) & ~np.take_along_axis(present, fixed[None].astype(np.intp), axis=0)[0]).any():
-            site = first(lacking)
-            raise InputError(
-                f"fixed{list(site)} is {fixed[site]}, but that picture has no content there; free the pixel"
-            )
+def _presence(pictures: list[Array], masks: Sequence[ArrayLike | None] | None) -> Array:
+    return np.stack(list(_masks(masks, pictures)))
 
+
+def _checked_fixed(fixed: ArrayLike | None, present: Array) -> Array | None:
+    if fixed is None:
+        return None
+    pins = as_indices(fixed, "fixed", -1, len(present) - 1)
+    if is_boolean(fixed):
+        raise InputError("fixed is boolean; give a picture per pixel and -1 where free, as np.where(mask, 1, -1)")
+    check_shape(pins, "fixed", present.shape[1:])
+    if (lacking := (pins >= 0) & ~np.take_along_axis(present, pins[None].astype(np.intp), axis=0)[0]).any():
+        site = first(lacking)
+        raise InputError(f"fixed{list(site)} is {pins[site]}, but that picture has no content there; free the pixel")
+    return pins
+
+
+def _layers(present: Array) -> list[list[int]]:
+    """Groups of pictures that neither overlap nor touch. No seam joins two of a group, so they can share a label."""
+    layers: list[tuple[list[int], Array]] = []
+    for i, mask in enumerate(present):
+        layer = next((layer for layer in layers if not (layer[1] & mask).any()), None)
+        if layer is None:
+            layers.append(layer := ([], np.zeros_like(mask)))
+        members, near = layer
+        members.append(i)
+        near |= mask
+        for k in range(2):
+            here, there = Grid(mask.shape).edge_windows(k)
+            near[here] |= mask[there]
+            near[there] |= mask[here]
+    return [members for members, _ in layers]
+
+
+def _covered(layers: list[list[int]], present: Array) -> Array:
+    return np.stack([present[layer].any(axis=0) for layer in layers])
+
+
+def _sources(layer: list[int], present: Array) -> Array:
+    """The layer's picture at each pixel; its first where it has none."""
+    sources = np.full(present.shape[1:], layer[0], np.int32)
+    for i in layer[1:]:
+        sources[present[i]] = i
+    return sources
+
+
+def _merged(layer: list[int], pictures: list[Array], present: Array) -> Array:
+    merged = pictures[layer[0]].astype(np.result_type(*{pictures[i].dtype for i in layer}), copy=len(layer) > 1)
+    for i in layer[1:]:
+        np.copyto(merged, pictures[i], where=present[i])
+    return merged
+
+
+def _model(pictures: list[Array], present: Array, span: float, fixed: Array | None) -> Model:
+    count, shape = len(pictures), pictures[0].shape[1:]
     covered = present.any(axis=0)
     grid = Grid(shape, mask=None if covered.all() else covered)
-    differences = _differences(pictures, present)
+    differences = _differences(pictures, present, span)
     tables = np.zeros((*grid.edge_shape, count, count), np.int16)
     for k, plane in enumerate(tables):
         here, there = grid.edge_windows(k)
@@ -153,7 +207,7 @@ def _content(picture: Array) -> Array:
         if picture[3].min() < picture[3].max():
             return np.asarray(picture[3] > picture[3].max() / 2)
         picture = picture[:3]
-    black = np.pad(~picture.any(axis=0), 1, constant_values=True)
+    black = np.pad(np.all([plane == 0 for plane in picture], axis=0), 1, constant_values=True)
     if not (black[1:-1, [1, -2]].any() or black[[1, -2], 1:-1].any()):
         return np.ones(picture.shape[1:], bool)
     from scipy import ndimage
@@ -162,12 +216,16 @@ def _content(picture: Array) -> Array:
     return np.asarray(regions[1:-1, 1:-1] != regions[0, 0])
 
 
-def _differences(pictures: list[Array], present: Array) -> Array:
-    """(*shape, L, L) root-mean-square differences of colour, with `_UNLIKE` for the whole range of values."""
-    sites = np.unravel_index(sample_sites(present[0].size), present.shape[1:])
+def _span(pictures: list[Array]) -> float:
+    """The range of the values, without outliers."""
+    sites = np.unravel_index(sample_sites(pictures[0][0].size), pictures[0].shape[1:])
     sample = np.sort(np.concatenate([plane[sites] for picture in pictures for plane in picture]))
     span = float(sample[-1 - len(sample) // 1000]) - float(sample[len(sample) // 1000])
-    span = span or max(float(picture.max()) for picture in pictures) - min(float(picture.min()) for picture in pictures)
+    return span or max(float(picture.max()) for picture in pictures) - min(float(picture.min()) for picture in pictures)
+
+
+def _differences(pictures: list[Array], present: Array, span: float) -> Array:
+    """(*shape, L, L) root-mean-square differences of colour, with `_UNLIKE` for the whole `span` of values."""
     scale = _UNLIKE / (span or 1) / np.sqrt(len(pictures[0]))
     apart = np.zeros((len(pictures), len(pictures), *present.shape[1:]), np.uint8)
     for a, b in combinations(range(len(pictures)), 2):

@@ -1,7 +1,8 @@
 """Every solver, constructor and task, on inputs that nothing was tuned on, at three sizes and on one thread.
 
 `python -m benchmarks.suites.survey PATTERN` runs the rows whose "table: name" matches a regular expression.
-A call is stopped after MINERGY_LIMIT seconds, and one that would pass them at the largest size is not started there.
+A call is stopped after MINERGY_LIMIT seconds, and the largest size is left out where it would take about as long.
+In brackets is how many times as fast as the other call minergy is.
 """
 
 import math
@@ -14,7 +15,7 @@ from benchmarks.survey.clock import LIMIT, Timing, guarded
 
 TINY = 256
 TABLES = solvers.TABLES | tasks.TABLES | functions.TABLES
-COLUMNS = ["Case", "Beside", f"{TINY} sites", "Usual sites", "Usual", "Ten times", "Growth", "Energy / the other's"]
+COLUMNS = ["Case", "Beside", f"{TINY} sites", "Usual sites", "Usual", "Ten times", "Growth", "Energy ratio"]
 
 
 def _cell(ours, theirs):
@@ -33,7 +34,7 @@ def _cell(ours, theirs):
 def _row(case):
     skipped, found = Timing(math.nan), []
     for n in (min(TINY, case.usual // 4), case.usual, 10 * case.usual):
-        fits = [len(found) < 2 or 8 * found[1][side].seconds < LIMIT for side in (0, 1)]
+        fits = [len(found) < 2 or found[1][side].seconds < LIMIT / slack for side, slack in enumerate((8, 25))]
         if not fits[0]:
             found.append((skipped, skipped))
             continue

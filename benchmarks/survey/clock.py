@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from minergy._jit.cache import compile_listeners, compile_seconds
 
-LIMIT = float(os.environ.get("MINERGY_LIMIT", 4))
+LIMIT = float(os.environ.get("MINERGY_LIMIT", 2))
 COMPILING = 60  # the seconds that one kernel may take to compile
 
 

@@ -114,10 +114,10 @@ def functions():
         ("`submodular_order`", 10_000, partial(_on_tables, mg.submodular_order)),
         ("`recognise_codes`", 10_000, partial(_on_tables, mg.recognise_codes)),
         ("`canonical_form`", 10_000, partial(_on_tables, mg.canonical_form)),
-        ("`Edges`, `crofton_weights`, `flux_costs`", 100_000, lambda n: _geometry(inputs.square(n), 2)),
-        ("the same in a volume, 26 neighbours", 50_000, lambda n: _geometry(inputs.cube(n), 3)),
-        ("`minimize_real_labels`", 2_000, _real_labels),
-        ("`minimize_submodular`", 1_000, _set_function),
+        ("`Edges`, `crofton_weights`, `flux_costs`", 50_000, lambda n: _geometry(inputs.square(n), 2)),
+        ("the same in a volume, 26 neighbours", 15_000, lambda n: _geometry(inputs.cube(n), 3)),
+        ("`minimize_real_labels`", 500, _real_labels),
+        ("`minimize_submodular`", 200, _set_function),
     ):
         yield Case(name, usual, "one cut", partial(_beside_cut, prepare))
     yield Case("`minimize_many`, 8 x 8", 6_400, "a loop", _many)

@@ -73,7 +73,8 @@ def _hundred_updates(network):
 
 def networks():
     def row(name, sites, **options):
-        return Case(name, 100_000, "bkgco", partial(_network, sites, **options), exact=True)
+        usual = 20_000 if isinstance(inputs.SITES[sites](16)[0], mg.Graph) else 100_000
+        return Case(name, usual, "bkgco", partial(_network, sites, **options), exact=True)
 
     for sites in inputs.SITES:
         yield row(sites, sites)
@@ -93,7 +94,7 @@ def networks():
         "`thresholds`": lambda network: network.thresholds(),
     }.items():
         for sites in ("square", "four hubs"):
-            yield Case(f"{name}, {sites}", 50_000, "one cut", partial(_afterwards, action, sites))
+            yield Case(f"{name}, {sites}", 20_000, "one cut", partial(_afterwards, action, sites))
 
 
 def _pair(solver, beside, sites, n, tolerance=0.01, **options):
@@ -123,49 +124,51 @@ def _row(solver, sites, usual, beside, note="", count=2, exact=False, **options)
 def two_labels():
     for solver in ("auto", "regions"):
         for sites in ("square", "N x N x 3", "power law"):
-            yield _row(solver, sites, 100_000, "bkgco cut", exact=True)
+            yield _row(solver, sites, 20_000 if sites == "power law" else 100_000, "bkgco cut", exact=True)
     yield _row("cut", "thin mask", 100_000, "bkgco cut", "floats", exact=True, **FLOATS)
     for sites in ("square", "N x 3", "thin mask", "shuffled mesh", "four hubs", "power law"):
-        yield _row("qpbo", sites, 20_000, "thinqpbo", repelling=0.3)
-    yield _row("qpbo", "8 neighbours", 20_000, "thinqpbo", "strong, floats", repelling=0.3, weight=60, **FLOATS)
-    yield _row(mg.Qpbo(probe=1, improve=1), "square", 5_000, "one cut", "probing", repelling=0.3, weight=50)
+        yield _row("qpbo", sites, 10_000, "thinqpbo", repelling=0.3)
+    yield _row("qpbo", "8 neighbours", 10_000, "thinqpbo", "strong, floats", repelling=0.3, weight=60, **FLOATS)
+    yield _row(mg.Qpbo(probe=1, improve=1), "square", 1_000, "one cut", "probing", repelling=0.3, weight=50)
     for solver in ("auto", "anneal", "bound", "pseudo-bound", "trust-region", "parallel-icm"):
-        for sites in ("square", "four hubs"):
-            yield _row(solver, sites, 10_000, "one cut", "frustrated", repelling=0.3, weight=50)
+        yield _row(solver, "square", 2_500, "one cut", "frustrated", repelling=0.3, weight=50)
+    yield _row("auto", "four hubs", 2_500, "one cut", "frustrated", repelling=0.3, weight=50)
     yield _row("semidefinite", "power law", 250, "one cut", "frustrated", repelling=0.5, weight=100)
 
 
 def many_labels():
     for solver, beside in (("auto", "bkgco"), ("expansion", "bkgco"), ("trws", "bkgco")):
         for sites in ("square", "1-D", "N x 3", "N x N x 3", "thin mask", "shuffled mesh", "four hubs", "power law"):
-            yield _row(solver, sites, 20_000, beside, count=5)
-        yield _row(solver, "square", 20_000, beside, "floats", 5, **FLOATS)
-        yield _row(solver, "square", 20_000, beside, "strong", 5, weight=200)
-        yield _row(solver, "square", 20_000, beside, "weak", 5, weight=3)
-        yield _row(solver, "square", 2_000, beside, "capped linear", 256, pairwise=mg.Linear(20), weight=3)
+            yield _row(solver, sites, 10_000, beside, count=5)
+        yield _row(solver, "square", 10_000, beside, "floats", 5, **FLOATS)
+        yield _row(solver, "square", 10_000, beside, "strong", 5, weight=200)
+        yield _row(solver, "square", 10_000, beside, "weak", 5, weight=3)
+        yield _row(solver, "square", 1_000, beside, "capped linear", 256, pairwise=mg.Linear(20), weight=3)
     yield _row("swap", "square", 20_000, "bkgco swap", count=5)
     yield _row("swap", "square", 1_000, "bkgco swap", count=64)
-    for solver in ("expansion-shrink", "icm", "fusion", "kovtun", "trw", "bp", "diffusion", "dag", "anneal"):
+    for solver in ("expansion-shrink", "icm", "fusion", "kovtun", "trw", "bp", "diffusion"):
         for sites in ("square", "four hubs"):
-            yield _row(solver, sites, 10_000, "bkgco", count=5)
+            yield _row(solver, sites, 5_000, "bkgco", count=5)
+    for solver in ("dag", "anneal"):
+        yield _row(solver, "square", 2_000, "bkgco", count=5)
     yield _row("range", "square", 5_000, "bkgco", "capped linear", 32, pairwise=mg.Linear(6), weight=5)
 
 
 def exact():
     linear = {"pairwise": mg.Linear(), "weight": 6}
     for sites in ("square", "1-D", "N x 3", "thin mask", "shuffled mesh", "four hubs"):
-        yield _row("layered", sites, 10_000, "bkgco", "linear", 16, **linear)
-    yield _row("layered", "square", 10_000, "bkgco", "linear, floats", 16, **linear, **FLOATS)
+        yield _row("layered", sites, 4_000, "bkgco", "linear", 16, **linear)
+    yield _row("layered", "square", 4_000, "bkgco", "linear, floats", 16, **linear, **FLOATS)
     yield _row("layered", "square", 10_000, "bkgco", "linear", 3, **linear)
-    yield _row("layered", "square", 1_000, "bkgco", "linear", 256, pairwise=mg.Linear(), weight=2)
-    yield _row("layered", "square", 5_000, "bkgco swap", "quadratic", 16, pairwise=mg.Quadratic(), weight=2)
+    yield _row("layered", "square", 500, "bkgco", "linear", 256, pairwise=mg.Linear(), weight=2)
+    yield _row("layered", "square", 2_000, "bkgco swap", "quadratic", 16, pairwise=mg.Quadratic(), weight=2)
     for solver in (mg.Windows(sites=2_000), "coarse-to-fine"):
         for sites in ("square", "shuffled mesh"):
-            yield _row(solver, sites, 5_000, "`layered`", "linear", 16, exact=True, **linear)
+            yield _row(solver, sites, 1_500, "`layered`", "linear", 16, exact=True, **linear)
     yield _row(mg.BitCodes(project=True), "square", 10_000, "bkgco", "projected", 8)
     for sites in ("1-D", "N x 3", "tree"):
         yield _row("elimination", sites, 3_000, "toulbar2", count=4, exact=True)
-    yield _row("elimination", "1-D", 2_000, "bkgco", count=256)
+    yield _row("elimination", "1-D", 500, "bkgco", count=256)
     yield _row("auto", "tree", 3_000, "toulbar2", "tolerance 0", 4, exact=True, tolerance=0)
 
 
@@ -208,9 +211,9 @@ def terms():
         ("trust-region", "Convexity"),
         ("continuous", "Perimeter"),
     ):
-        yield Case(f"`{solver}`, `{term}`", 20_000, "one cut", partial(_with_term, solver, term))
+        yield Case(f"`{solver}`, `{term}`", 5_000, "one cut", partial(_with_term, solver, term))
     for solver, kind in (("auto", "Factor"), ("qpbo", "Factor"), ("trws", "Factor"), ("layered", "Spread")):
-        yield Case(f"`{solver}`, `{kind}`s of 4 sites", 10_000, "one cut", partial(_with_cliques, solver, kind))
+        yield Case(f"`{solver}`, `{kind}`s of 4 sites", 2_000, "one cut", partial(_with_cliques, solver, kind))
 
 
 TABLES = {

@@ -92,7 +92,7 @@ def segmenting():
         "`Cutout` and 10 strokes": lambda n: _beside_cut(n, _corrections, inputs.photo(n)),
         "`segment_large`": lambda n: _beside_cut(n, _by_block, inputs.probabilities(inputs.cube(n), 2)),
     }.items():
-        yield Case(name, 100_000, "one cut", make)
+        yield Case(name, 50_000, "one cut", make)
     for name, make in {
         "`volume`": lambda n: _seeded(n, volume=0.3 * n),
         "`histogram`": lambda n: _seeded(n, histogram=np.histogramdd(inputs.photo(n)[::2, 5:].reshape(-1, 3), 8)),
@@ -100,7 +100,7 @@ def segmenting():
         "`curvature`": partial(_seeded, curvature=1),
         "`repulsion`": partial(_seeded, repulsion=1),
     }.items():
-        yield Case(name, 20_000, "one cut", make)
+        yield Case(name, 5_000, "one cut", make)
 
 
 def _stereo(n, count, **options):
@@ -140,7 +140,7 @@ def _deconvolve(side, n):
 
 def restoring():
     square, cube = inputs.square, inputs.cube
-    for count, usual in ((16, 100_000), (128, 30_000)):
+    for count, usual in ((16, 50_000), (128, 20_000)):
         yield Case(f"`stereo`, {count} disparities", usual, "OpenCV's SGBM", partial(_stereo, count=count))
     yield Case("`stereo`, exact", 10_000, "OpenCV's SGBM", partial(_stereo, count=16, exact=True))
     for name, make in {
@@ -157,16 +157,14 @@ def restoring():
         ),
         "`denoise_tv`, exact": lambda n: _chambolle(_noisy(square(n), float), mg.denoise_tv, 10, isotropic=False),
     }.items():
-        yield Case(name, 100_000, "`denoise_tv_chambolle`", make)
-    yield Case("`denoise`, `cap`", 5_000, "one cut", lambda n: _beside_cut(n, mg.denoise, _noisy(square(n)), cap=40))
+        yield Case(name, 50_000, "`denoise_tv_chambolle`", make)
+    yield Case("`denoise`, `cap`", 1_500, "one cut", lambda n: _beside_cut(n, mg.denoise, _noisy(square(n)), cap=40))
     for count in (2, 5, 12):
         yield Case(f"`stitch`, {count} pictures", 50_000, "OpenCV's seam finder", partial(_stitch, count=count))
     for side in (3, 7):
         yield Case(f"`deconvolve`, {side} x {side}", 2_500, "one cut", partial(_deconvolve, side))
     levels = np.linspace(40, 200, 6)
-    yield Case(
-        "`edge_classes`", 20_000, "one cut", lambda n: _beside_cut(n, mg.edge_classes, _noisy(square(n)), levels)
-    )
+    yield Case("`edge_classes`", 5_000, "one cut", lambda n: _beside_cut(n, mg.edge_classes, _noisy(square(n)), levels))
 
 
 def _run(*arguments):

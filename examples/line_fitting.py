@@ -24,7 +24,6 @@ groups = np.random.default_rng(0).permutation(points).reshape(-1, 2, 2)
 for _ in range(3):
     strays = np.full(len(points), 4)  # label 0, at a flat cost per point
     costs = np.column_stack([strays, *((distances_to_line(group) / 0.01) ** 2 for group in groups)])
-    costs = costs.clip(max=5)  # so that one move can hand all of a needless line's points to another
     model = mg.Model(graph, costs, weights=0.1, label_costs=[0] + [100] * len(groups))
     labels = mg.minimize(model, "expansion").labels
     groups = [points[labels == line] for line in np.setdiff1d(labels, 0)]

@@ -169,3 +169,11 @@ def test_tsukuba_comes_within_a_fifth_of_a_percent_of_its_optimum(data):
     from benchmarks import middlebury
 
     assert mg.minimize(middlebury.model("tsukuba"), Expansion()).energy < 1.002 * middlebury.BEST["tsukuba"]
+
+
+@pytest.mark.parametrize("solver", ["expansion", "swap", "expansion-shrink"])
+def test_a_label_is_dropped_even_if_its_sites_must_go_to_several_others(solver):
+    unary = [[0, 99, 99], [1, 99, 0], [99, 1, 0], [99, 0, 99]]
+    model = mg.Model(mg.Graph(4, []), unary, label_costs=[5, 5, 5])
+    assert mg.minimize(model, solver).labels.tolist() == [0, 0, 1, 1]
+    assert mg.minimize(model.replace(fixed=[-1, 2, -1, -1]), solver).labels.tolist() == [0, 2, 2, 1]

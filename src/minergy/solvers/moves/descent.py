@@ -15,7 +15,7 @@ from minergy.solvers.moves.access import Lattice, Sites, Web
 from minergy.solvers.moves.builder import SWAP, SWEEP, Move
 from minergy.solvers.moves.cuts import BUDGET, BUILDERS, PIECE, Cutter, edge_rows
 from minergy.solvers.moves.penalties import NO_TALLIES
-from minergy.solvers.moves.units import Costs, Units
+from minergy.solvers.moves.units import Costs, Units, highest_unary
 from minergy.topology import Graph, Grid
 
 Outcome = Generator[None, None, bool]
@@ -93,6 +93,31 @@ class Descent:
             self._awake = None
         return changed
 
+    def drop_labels(self) -> Outcome:
+        """Give all sites of a set with a label cost their cheapest other label in use, wherever that pays.
+
+        No expansion can do this if the sites must go to several labels.
+        """
+        model, sites, dropped = self.costs.model, self.sites, False
+        unary = sites.unary.reshape(sites.n_labels, sites.stride)
+        for group, _ in model.label_costs:
+            now = model.masked(self.labels).reshape(-1)
+            members = np.flatnonzero(np.isin(now, group))
+            others = np.setdiff1d(np.flatnonzero(np.bincount(now + 1)[1:]), group) if members.size else members
+            if others.size:
+                proposal = sites.labels[: sites.size].copy()
+                proposal[members] = others[unary[np.ix_(others, members)].argmin(axis=0)]
+                paid = unary[proposal[members], members]
+                if paid.max() <= highest_unary(self.units.lane) and self._is_lower(proposal):
+                    sites.labels[members], sites.paid[members], self._awake, dropped = (
+                        proposal[members],
+                        paid,
+                        None,
+                        True,
+                    )
+                yield
+        return dropped
+
     @cached_property
     def _around(self) -> Lattice | Web:
         if isinstance(self.topology, Graph):
@@ -121,15 +146,18 @@ class Descent:
 
     def _take_if_lower(self, move: Move, side: Array) -> bool:
         """Penalties tie distant regions together, so the whole move is scored by the model."""
-        wanted, model = self._work[0], self.costs.model
         accept.propose(self.sites, move, side, *self._work[:2])
-        proposal = wanted[: self.topology.size].reshape(self.topology.shape)
+        return self._is_lower(self._work[0][: self.topology.size]) and accept.take_all(self.sites, move, side)
+
+    def _is_lower(self, flat: Array) -> bool:
+        """Whether the model scores these labels below the present ones. If so, the caller must take them."""
+        model, proposal = self.costs.model, flat.reshape(self.topology.shape)
         if np.array_equal(proposal, self.labels):
             return False
         before = model.score(model.masked(self.labels)) if self._score is None else self._score
         after = model.score(model.masked(proposal))
         self._score = min(before, after)
-        return after < before and accept.take_all(self.sites, move, side)
+        return after < before
 
     def _sweep(self) -> Outcome:
         size, changed, tallies = self.topology.size, False, NO_TALLIES

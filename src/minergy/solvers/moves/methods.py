@@ -98,6 +98,8 @@ class Descending(Solver):
                 if (yield from ticking(descent.make(move, recurs=cycle + 1 != self.cycles))):
                     last_gain, gained = index, True
                 yield TICK
+            if not gained and not isinstance(self, Icm) and (yield from ticking(descent.drop_labels())):
+                last_gain, gained = math.inf, True
             yield Step(descent.labels, descent.energy())
             if not gained:
                 return True

@@ -46,7 +46,7 @@ class Units(NamedTuple):
     repair: bool = False
 
 
-def _highest_unary(lane: np.dtype[Any]) -> int:
+def highest_unary(lane: np.dtype[Any]) -> int:
     """A forbidden label costs twice this, which leaves a third of the terminals' range for the edges' shares."""
     return min(terminal_limit(lane) // 3 - 1, 2**53)
 
@@ -173,7 +173,7 @@ class Costs:
                 forced = np.where(mask[window], forced if forced.size else -1, 0)
                 block = np.where(mask[window][..., None], block, 0)
             flat = for_kernel(block).reshape(-1), for_kernel(forced, np.int32).reshape(-1)
-            floor += _load_unary(*flat, sites, start, units.scale, _highest_unary(units.lane))
+            floor += _load_unary(*flat, sites, start, units.scale, highest_unary(units.lane))
             start += block.size // model.n_labels
             yield
         return sites, floor
@@ -233,7 +233,7 @@ class Costs:
     def _limit(self, lane: np.dtype[Any]) -> int:
         """The highest pair cost such that all of a site's edges together cannot outweigh an allowed label."""
         hub = self.penalties.size_of_largest if self.penalties and lane == INT64 else 0  # hubs are cut in 64 bits
-        return _highest_unary(lane) // max(self.degree + hub, 4)
+        return highest_unary(lane) // max(self.degree + hub, 4)
 
     def _exact(self, top: int, plain: bool) -> Units:
         """In 16 bits, labels and distances must fit as well as costs."""

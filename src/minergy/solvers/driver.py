@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from minergy._arrays import Array, Number, as_array, check_shape
 from minergy._run import Callback, Progress, Run, Status, check_amount
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Model
+from minergy.model.compact import MaskGraph, compacted
 from minergy.solvers.base import Job, Solver, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.result import Result, relative_gap
@@ -18,6 +20,8 @@ from minergy.solvers.table import SOLVERS, applicable
 
 SMALL = 4096
 """A model with at most so many unary costs is worth proving, whatever the tolerance."""
+
+_AT_HOME_ON_GRAPHS = {"auto", "cut", "icm", "swap", "expansion", "expansion-shrink", "qpbo", "trws", "trw", "bp"}
 
 
 def minimize(
@@ -63,7 +67,12 @@ def minimize(
         _check_out(out, model)
     method = _checked_solver(solver)
     job = Job(_checked_init(init, model), tolerance if math.prod(model.unary.shape) > SMALL else 0, run, out)
-    record = _Record(model, method.name, run)
+    small = compacted(model) if method.name in _AT_HOME_ON_GRAPHS and memory_limit is None else None
+    return _drive(model, method, job) if small is None else _drive_compact(model, small, method, job)
+
+
+def _drive(model: Model, method: Solver, job: Job) -> Result:
+    record, run = _Record(model, method.name, job.run), job.run
     if job.init is not None:
         record.take(Step(job.init))
     stops_at = 0 if method.exact or method.heeds_tolerance else job.tolerance
@@ -73,7 +82,19 @@ def minimize(
             break
         if stops_at and relative_gap(record.energy, record.bound) <= stops_at:
             break
-    return record.result(out)
+    return record.result(job.out)
+
+
+def _drive_compact(model: Model, small: Model, method: Solver, job: Job) -> Result:
+    graph = small.topology
+    assert isinstance(graph, MaskGraph)
+    result = _drive(small, method, job._replace(init=None if job.init is None else graph.gather(job.init), out=None))
+    labels = graph.scatter(result.labels, -1)
+    energy = result.energy if isinstance(result.energy, int) else model.score(labels)  # sums of floats depend on order
+    if job.out is not None:
+        job.out[...], labels = labels, job.out
+    proven = graph.scatter(result.proven, False)
+    return replace(result, labels=labels, energy=energy, bound=min(result.bound, energy), proven=proven)
 
 
 class _Record:

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+import minergy as mg
+from minergy.model import compact
+from tests.brute_force import random_model
+
+
+@pytest.fixture
+def always(monkeypatch):
+    monkeypatch.setattr(compact, "LEAST", 0)
+    monkeypatch.setattr(compact, "FILL", 1)
+
+
+def test_the_compact_model_has_the_same_energies(always):
+    count = 0
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        model = random_model(rng)
+        if (small := compact.compacted(model)) is not None:
+            count += 1
+            labels = rng.integers(0, model.n_labels, small.topology.shape)
+            assert small.energy(labels) == pytest.approx(model.energy(small.topology.scatter(labels, -1)), rel=1e-12)
+    assert count > 15
+
+
+def threads(count, floats=False):
+    rng = np.random.default_rng(0)
+    grid = mg.Grid((190, 200), 2, mask=np.add.outer(np.arange(190), np.arange(200)) % 40 < 3)
+    unary = np.asfortranarray(rng.uniform(0, 40, (*grid.shape, count)).astype(float if floats else int))
+    fixed = np.where(rng.random(grid.shape) < 0.01, 1, -1)
+    return mg.Model(grid, unary, weights=rng.integers(0, 9, grid.edge_shape), fixed=fixed)
+
+
+@pytest.mark.parametrize(("solver", "count", "floats"), [("cut", 2, False), ("cut", 2, True), ("expansion", 4, False)])
+def test_a_sparse_mask_gives_the_result_of_the_grid(monkeypatch, solver, count, floats):
+    model = threads(count, floats)
+    init, out = np.zeros(model.topology.shape, int), np.empty(model.topology.shape, np.int8)
+    assert compact.compacted(model).topology.size == model.topology.mask.sum()
+    result = mg.minimize(model, solver, init=init, out=out)
+    monkeypatch.setattr(compact, "FILL", 0)
+    expected = mg.minimize(model, solver, init=init)
+    assert result.labels is out
+    assert np.array_equal(out, expected.labels)
+    assert np.array_equal(result.proven, expected.proven)
+    assert (result.energy, result.status) == (expected.energy, expected.status)
+    assert result.bound <= result.energy == model.energy(out)
+
+
+def test_errors_name_sites_of_the_grid():
+    model = threads(2)
+    fixed = np.full(model.topology.shape, -1)
+    fixed[41, 0], fixed[41, 1] = 0, 1
+    with pytest.raises(mg.InfeasibleError, match=r"\(41, [01]\)"):
+        mg.minimize(model.replace(weights=np.inf, fixed=fixed), "cut")

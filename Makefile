@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS ?= test
 
 .PHONY: test demo bench
 
-test: .venv/test
+test: .venv/$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-demo: .venv/test
+demo: .venv/$(EXTRAS)
 	$(BIN)/python examples/demo.py demo
 
 bench: .venv/bench
@@ -19,6 +20,6 @@ bench: .venv/bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/test .venv/bench: pyproject.toml | $(BIN)/python
+.venv/$(EXTRAS) .venv/bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
 	touch $@

@@ -51,6 +51,8 @@ def bounds_of(state, iterations):
         (mg.Grid((6, 5), offsets=[(-1, 2), (0, -1)]), 20, mg.Quadratic(7.5)),
         (mg.Grid((6, 5), mask=np.arange(30).reshape(6, 5) % 7 > 0), 20, mg.Linear(3)),
         (mg.Grid((5, 4)), 70, mg.Linear(19)),
+        (mg.Grid((5, 4)), 40, mg.Linear(4)),
+        (mg.Grid((5, 4)), 90, mg.Linear(8)),
         (mg.Grid((5, 4)), 100, mg.Quadratic(30)),
         (mg.Grid((5, 4)), 70, mg.Quadratic()),
         (mg.Grid((3, 3, 3), 2), 3, "table"),

@@ -37,6 +37,10 @@ class Band(NamedTuple):
     reach: Any
 
 
+class Wedge(Band):
+    """A linear profile of short reach. Its `len(reach)` steps go 1, 2 and 4 labels far."""
+
+
 class Cone(Band):
     """A linear profile of long reach."""
 
@@ -139,6 +143,26 @@ def _write(layout: Layout, h: Array, out: Array, item: int) -> None:
         put(layout, out, item, chunk, load(h, chunk * LANES))
 
 
+@inline
+def _nearby(before: Vector, here: Vector, after: Vector, distance: int) -> Vector:
+    """The lesser of the two values so far from each label."""
+    if distance == 1:
+        return least(from_left(here, before, 1), from_right(here, after, 1))
+    if distance == 2:
+        return least(from_left(here, before, 2), from_right(here, after, 2))
+    return least(from_left(here, before, 4), from_right(here, after, 4))
+
+
+@inline
+def _step(h: Array, first: int, last: int, top: Any, distance: int, rise: int) -> None:
+    """Let each label in the window take the value of one at `distance`, for `rise` more."""
+    before, here = like(top, h), load(h, first)
+    for at in range(first, last + 1, LANES):
+        after = load(h, at + LANES) if at < last else like(top, h)
+        store(h, at, least(here, _nearby(before, here, after, distance) + rise))
+        before, here = here, after
+
+
 @specialise(send, Band)
 def _send_band(pairs: Band, layout: Layout, room: Room, edge: int, way: int, out: Array, item: int) -> int:
     """A convex profile is a series of steps to a neighbouring label, each at least as dear as the last."""
@@ -147,11 +171,20 @@ def _send_band(pairs: Band, layout: Layout, room: Room, edge: int, way: int, out
     first, last = _window(layout, h, top, len(pairs.reach))
     for step in range(middle, middle + len(pairs.reach)):
         rise = pairs.weights[unsigned(edge)] * (pairs.profile[unsigned(step + 1)] - pairs.profile[unsigned(step)])
-        before, here = like(top, h), load(h, first)
-        for at in range(first, last + 1, LANES):
-            after = load(h, at + LANES) if at < last else like(top, h)
-            store(h, at, least(here, least(from_left(here, before, 1), from_right(here, after, 1)) + rise))
-            before, here = here, after
+        _step(h, first, last, top, 1, rise)
+    _write(layout, h, out, item)
+    return low
+
+
+@specialise(send, Wedge)
+def _send_wedge(pairs: Band, layout: Layout, room: Room, edge: int, way: int, out: Array, item: int) -> int:
+    h, top, weight = room.h, pairs.tops[unsigned(edge)], pairs.weights[unsigned(edge)]
+    low = _truncate(layout, h, top)
+    first, last = _window(layout, h, top, 7)
+    _step(h, first, last, top, 1, weight)
+    _step(h, first, last, top, 2, 2 * weight)
+    if len(pairs.reach) > 2:
+        _step(h, first, last, top, 4, 4 * weight)
     _write(layout, h, out, item)
     return low
 
@@ -211,6 +244,7 @@ def _send_parabola(pairs: Band, layout: Layout, room: Room, edge: int, way: int,
 
 
 @specialise(row, Band)
+@specialise(row, Wedge)
 @specialise(row, Cone)
 @specialise(row, Parabola)
 def _band_row(pairs: Band, layout: Layout, edge: int, way: int, label: int, chunk: int) -> Vector:

@@ -11,7 +11,7 @@ from minergy._jit.vector import LANES
 from minergy._run import Run
 from minergy.model import Model
 from minergy.solvers.base import TICK, Step
-from minergy.solvers.duals.convolve import Band, Room, Tables
+from minergy.solvers.duals.convolve import Band, Room, Tables, Wedge
 from minergy.solvers.duals.rounded import Rounded, aligned_zeros
 from minergy.solvers.duals.schedule import plan
 from minergy.solvers.duals.sweep import HIGH, LOW, Pass, sweep
@@ -40,7 +40,9 @@ class Messages:
         self.values = self.vectors(rounded.wiring.size)
         self.total = 0
         pairs, sites = rounded.costs.pairs, max(model.topology.size, 1)
-        steps = model.n_labels if isinstance(pairs, Tables) else len(pairs.reach) if type(pairs) is Band else LANES
+        steps = (
+            model.n_labels if isinstance(pairs, Tables) else len(pairs.reach) if type(pairs) in (Band, Wedge) else LANES
+        )
         chunks = len(rounded.costs.layout.chunks)
         self.effort = (sites + rounded.wiring.size * (1 + steps)) * chunks * rounded.bits // 16
         per_site = self.effort // sites

@@ -14,7 +14,7 @@ from minergy._jit.vector import LANES
 from minergy._run import Run
 from minergy.model import Distance, Model
 from minergy.model.costs import BLOCK, read, weigh
-from minergy.solvers.duals.convolve import Band, Cone, Layout, Pairs, Parabola, Tables
+from minergy.solvers.duals.convolve import Band, Cone, Layout, Pairs, Parabola, Tables, Wedge
 from minergy.solvers.duals.rounding import round_tables, round_unary
 from minergy.solvers.duals.wiring import UNROLLED, Links, Wiring
 
@@ -148,12 +148,14 @@ class Rounded:
             weights = np.minimum(weights, min(hard, self.ceiling) / step, dtype=np.float64)
             heaviest = float(weights.max(initial=0))
         reach = int(np.count_nonzero(np.arange(1, labels) ** distance.power < cap))
-        kind = Band if reach <= (5, 24)[distance.power - 1] else Cone if distance.power == 1 else Parabola
+        linear = Band if reach < 3 else Wedge if reach < 8 else Cone
+        kind = linear if distance.power == 1 else Band if reach <= 24 else Parabola
         most = 2**60 // ((labels + LANES) * ((labels + LANES) // reach + 1) ** 2) if kind is Parabola else 2**60
         self._choose_scale(heaviest * cap, _typical(weights) * min(cap, 1), most)
         tops, span = self._whole(weights, self.scale * cap), self.width + LANES
         profile = np.minimum(np.abs(np.arange(-span, span + 1)), reach + 1) ** distance.power
-        steps = (0,) * reach if reach <= 3 and self.bits < 64 else np.zeros(reach, np.int8)
+        count = reach.bit_length() if kind is Wedge else reach
+        steps = (0,) * count if count <= 3 and self.bits < 64 else np.zeros(count, np.int8)
         return kind(self._whole(weights, self.scale) if reach else tops, tops, profile.astype(self.lane), steps)
 
     def _tables(self) -> Tables:

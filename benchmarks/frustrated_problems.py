@@ -66,6 +66,14 @@ def spin_glass(shape, field, negative):
     return mg.Model(grid, rng.integers(0, field, (*shape, 2), np.int32), weights=weights.astype(np.int32))
 
 
+def shuffled(model):
+    """The same Potts model on a graph, with its nodes and edges in random order."""
+    rng, graph = np.random.default_rng(0), model.topology
+    nodes, edges = rng.permutation(graph.n), rng.permutation(len(graph.edges))
+    graph = mg.Graph(graph.n, nodes[graph.edges[edges]])
+    return mg.Model(graph, model.unary[np.argsort(nodes)], weights=model.weights[edges])
+
+
 def as_graph(model):
     """The same Potts model on an edge list."""
     slots, tails, heads = model.topology.edge_list()

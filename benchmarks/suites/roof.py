@@ -24,6 +24,7 @@ ROOF_MODELS = {
     "Spin glass 512², 50% negative": lambda: problems.spin_glass((512, 512), 300, 0.5),
     "Spin glass 48³, 10% negative": lambda: problems.spin_glass((48, 48, 48), 400, 0.1),
     "Curvature 22, as a graph": lambda: problems.as_graph(problems.rounded(problems.stenosis(22), 10)),
+    "Curvature 22, as a shuffled graph": lambda: problems.shuffled(ROOF_MODELS["Curvature 22, as a graph"]()),
 }
 
 

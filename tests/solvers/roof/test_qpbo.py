@@ -88,7 +88,9 @@ def test_the_proof_does_not_depend_on_how_far_diffusion_gets(sweeps, monkeypatch
         form = encode(binary_choice(spin_glass(np.random.default_rng(seed), grid, 4 + seed, 0.9))).form
         on_graph = form.fix(np.full(grid.size, -1))
         expected = finish(dual.Doubled(on_graph).roof(Run(), weak=True))
-        for roof in (finish(dual.roof_dual(given, Run())) for given in (form, on_graph)):
+        edges = on_graph.topology.edges
+        turned = on_graph._replace(topology=mg.Graph(grid.size, np.where(edges[:, :1] % 2, edges, edges[:, ::-1])))
+        for roof in (finish(dual.roof_dual(given, Run())) for given in (form, on_graph, turned)):
             assert roof.bound == expected.bound
             assert np.array_equal(roof.labels, expected.labels)
 

@@ -6,13 +6,14 @@ minimum the sign of the excess is the strongly persistent label. It runs in sing
 within the capacities is a valid start.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, specialise, unsigned
+from minergy._jit.gather import gather
 from minergy._jit.vector import LANES, Vector, least, like, load, most, store, total, where
 from minergy.solvers.roof.ising import Ising
 from minergy.topology import Graph, Grid
@@ -22,6 +23,7 @@ STAGES = ((1, 0.5), (7, 0.75), (8, 0.85), (8, 0.85), *((16, 0.93),) * 9)
 """Sweeps, and the share of a difference that they send. Half would level it; more carries further."""
 QUIET, STEADY = 1e-3, 0.02
 """Diffusion ends at this share of the first sweep's traffic, or with this share of the excesses still drifting."""
+WORTH_LANES = 1000  # edges; a smaller graph is spared compiling a second kernel
 PINNED = 2.0**100
 TRACE = 2.0**-12  # added everywhere: a front that fades into zeros would crawl through subnormal numbers
 
@@ -84,10 +86,8 @@ def _sweep_lanes(s: Lanes, share: Any) -> float:
 def _sweep_streams(s: Streams, share: Any) -> float:
     traffic = like(0, s.flow)
     for edge in range(0, len(s.flow), LANES):
-        for lane in range(LANES):
-            s.scratch[lane] = s.excess[s.tails[unsigned(edge + lane)]]
-            s.scratch[LANES + lane] = s.excess[s.heads[unsigned(edge + lane)]]
-        sent, received = _send(s, edge, load(s.scratch, 0), load(s.scratch, LANES), share)
+        here, there = gather(s.excess, load(s.tails, edge)), gather(s.excess, load(s.heads, edge))
+        sent, received = _send(s, edge, here, there, share)
         store(s.scratch, 0, sent)
         store(s.scratch, LANES, received)
         for lane in range(LANES):
@@ -126,23 +126,42 @@ def diffuse(form: Ising) -> Generator[None, None, tuple[Array, Array]]:
     excess = np.subtract(np.float32(TRACE), form.field, dtype=np.float32)
     if form.fixed is not None:
         excess[form.fixed == 0], excess[form.fixed == 1] = -PINNED, PINNED
-    if isinstance(topology, Graph):
-        count = form.coupling.size
-        length = count // LANES + count // 1000 + 1  # the skew keeps apart lists that are made of equal parts
-        coupling, ends = _interleave(form.coupling[None], length), _interleave(topology.edges.T, length, np.uint32)
-        scratch = np.empty(2 * LANES, np.float32)
-        streams = Streams(
-            excess, coupling, np.zeros_like(coupling), ends[: len(coupling)], ends[len(coupling) :], scratch
-        )
-        yield from _level(streams)
-        return _separate(streams.flow, length, count), (excess > 0).view(np.int8)
-    assert isinstance(topology, Grid)
+    if isinstance(topology, Grid):
+        return (yield from _in_lanes(excess, form.coupling.reshape(-1, size), topology.steps))
+    assert isinstance(topology, Graph)
+    tails, heads = topology.edges.T
+    spans = np.abs(np.subtract(heads, tails, dtype=np.int64))
+    used = np.bincount(spans) > 0
+    if used[:1].any() or len(spans) < WORTH_LANES or np.count_nonzero(used) * size > 3 * len(spans):
+        return (yield from _in_streams(excess, form.coupling, topology.edges))
+    # The edges of a lattice, given as a list, span few distances, and lanes are five times as fast as streams.
+    slots = (np.cumsum(used) - 1)[spans] * size + np.minimum(tails, heads)
+    steps = np.flatnonzero(used).tolist()
+    coupling = np.bincount(slots, form.coupling, len(steps) * size)
+    flow, labels = yield from _in_lanes(excess, coupling.reshape(-1, size), steps)
+    share = np.divide(form.coupling, coupling[slots], out=np.zeros(len(slots), np.float32), where=coupling[slots] != 0)
+    return flow[slots] * np.where((heads < tails) & (form.coupling > 0), -share, share), labels
+
+
+def _in_streams(excess: Array, couplings: Array, edges: Array) -> Generator[None, None, tuple[Array, Array]]:
+    count = len(couplings)
+    length = count // LANES + count // 1000 + 1  # the skew keeps apart lists that are made of equal parts
+    coupling, (tails, heads) = (
+        _interleave(couplings[None], length),
+        np.split(_interleave(edges.T, length, np.uint32), 2),
+    )
+    state = Streams(excess, coupling, np.zeros_like(coupling), tails, heads, np.empty(2 * LANES, np.float32))
+    yield from _level(state)
+    return _separate(state.flow, length, count), (excess > 0).view(np.int8)
+
+
+def _in_lanes(excess: Array, rows: Array, steps: Sequence[int]) -> Generator[None, None, tuple[Array, Array]]:
+    size = len(excess)
     length = size // LANES + 1
-    while any(step and step % length == 0 for step in topology.steps):  # such edges would join lanes of one vector
+    while any(step and step % length == 0 for step in steps):  # such edges would join lanes of one vector
         length += 1
-    coupling = _interleave(form.coupling.reshape(-1, size), length)
-    excess = np.pad(_interleave(excess[None], length), LANES)
-    state = Lanes(excess, coupling, np.zeros_like(coupling), np.array(topology.steps, np.int64), length)
+    coupling, excess = _interleave(rows, length), np.pad(_interleave(excess[None], length), LANES)
+    state = Lanes(excess, coupling, np.zeros_like(coupling), np.array(steps, np.int64), length)
     yield from _level(state)
     return _separate(state.flow, length, size), _separate(excess[LANES:-LANES] > 0, length, size).view(np.int8)
 

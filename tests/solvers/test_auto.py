@@ -3,11 +3,12 @@ import pytest
 
 import minergy as mg
 from minergy._run import Run
-from minergy.solvers.auto import plans
+from minergy.solvers.auto import plans, searches
 from minergy.solvers.auto.campaign import Campaign
 from minergy.solvers.base import Job, Step
 from minergy.solvers.duals import relaxation
 from minergy.solvers.duals.messages import Messages
+from tests import constrained
 from tests.brute_force import optima, random_model
 from tests.solvers.test_promises import check_result
 
@@ -105,8 +106,30 @@ def test_messages_go_on_if_wider_ones_do_not_fit(solver, monkeypatch):
 
 def test_many_labels_are_not_written_out_for_annealing():
     model = mg.Model(mg.Grid((16, 16)), np.zeros((16, 16, 256), np.int8))
-    with pytest.raises(mg.TooLargeError, match="max_entries"):
-        mg.minimize(model, plans._anneal(model, 1))
+    campaign = Campaign(model, Job(np.zeros((16, 16), np.int32), 0, Run()))
+    list(searches.anneal(campaign, 1))
+    assert "max_entries" in str(campaign.refusal)
+
+
+def test_a_puzzle_goes_straight_to_search():
+    result = mg.minimize(constrained.sudoku(constrained.HARD_SUDOKU))
+    assert (result.energy, result.status, result.solver) == (0, "optimal", "lns")
+    result = mg.minimize(constrained.sudoku("82" + constrained.HARD_SUDOKU[2:]))
+    assert (result.status, result.bound) == ("no_solution", np.inf)
+
+
+@pytest.mark.parametrize("label_costs", [None, np.arange(8)])
+def test_hard_constraints_that_defeat_messages_and_moves_are_met(label_costs):
+    model = constrained.latin_square(np.random.default_rng(0), 8, 0.3, costs=1).replace(label_costs=label_costs)
+    result = mg.minimize(model, callback=lambda progress: progress.energy < np.inf)
+    assert result.energy < np.inf
+    assert methods(result)[-1] == "lns"
+
+
+@pytest.mark.parametrize(("name", "best"), [("linkage_16.uai", 143.66208), ("pedigree9.uai.xz", 282.997)])
+def test_pedigrees_reach_their_optima(data, name, best):
+    result = mg.minimize(mg.read(data / "uai" / name), callback=lambda progress: progress.energy < best + 1e-3)
+    assert result.energy == pytest.approx(best, abs=1e-3)
 
 
 def test_by_default_it_certifies_a_gap_and_beats_expansion():

@@ -31,6 +31,7 @@ from minergy.solvers.roof.kovtun import Kovtun
 from minergy.solvers.roof.qpbo import Qpbo
 from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.search.elimination import Elimination
+from minergy.solvers.search.lns import Lns
 from minergy.solvers.semidefinite import Semidefinite
 from minergy.solvers.submodular import lovasz_extension, minimize_submodular
 from minergy.solvers.table import SOLVERS, applicable
@@ -53,6 +54,7 @@ __all__ = [
     "Icm",
     "Kovtun",
     "Layered",
+    "Lns",
     "MinCut",
     "ParallelIcm",
     "PartialInfimum",

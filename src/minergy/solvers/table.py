@@ -26,6 +26,7 @@ from minergy.solvers.roof.kovtun import Kovtun
 from minergy.solvers.roof.qpbo import Qpbo
 from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.search.elimination import Elimination
+from minergy.solvers.search.lns import Lns
 from minergy.solvers.semidefinite import Semidefinite
 
 SOLVERS: dict[str, type[Solver]] = {
@@ -47,6 +48,7 @@ SOLVERS: dict[str, type[Solver]] = {
         AugmentingDag,
         Anneal,
         Elimination,
+        Lns,
         Semidefinite,
         Bound,
         PseudoBound,

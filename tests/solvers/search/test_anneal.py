@@ -6,6 +6,7 @@ from minergy.solvers.search import sweeps
 from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.search.elimination import Elimination
 from tests.brute_force import optima
+from tests.constrained import colouring
 from tests.frustrated import mixed, spin_glass
 from tests.solvers.test_promises import check_result
 
@@ -35,6 +36,10 @@ def test_hard_constraints_are_met():
     rng, grid = np.random.default_rng(0), mg.Grid((5, 12))
     model = mg.Model(grid, rng.random((5, 12, 4)), np.where(np.eye(4), np.inf, 0))
     assert mg.minimize(model, Anneal(effort=0.2)).energy <= 1.03 * mg.minimize(model, Elimination()).energy
+
+
+def test_forbidden_entries_are_counted_where_there_is_no_other_cost():
+    assert mg.minimize(colouring(np.random.default_rng(0), 200, 4, 8), Anneal(effort=0.2)).energy == 0
 
 
 def test_more_effort_continues_the_same_search(monkeypatch):

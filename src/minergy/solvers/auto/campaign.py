@@ -15,6 +15,9 @@ from minergy.solvers.common import ticking
 from minergy.solvers.result import relative_gap
 from minergy.solvers.search.elimination import energy_range
 
+Stages = Iterator[Iterator[Step]]
+"""A plan. After each stage, `auto` stops if the campaign is done."""
+
 
 class Campaign:
     """The best labelling and bound so far.
@@ -36,8 +39,8 @@ class Campaign:
 
     @property
     def done(self) -> bool:
-        """Whether the answer is proven, or as good as was asked for."""
-        return self.optimal or relative_gap(self.energy, self.bound) <= self.job.tolerance
+        """Whether the answer is proven, or as good as was asked for, or nothing is feasible."""
+        return self.optimal or self.bound == math.inf or relative_gap(self.energy, self.bound) <= self.job.tolerance
 
     @property
     def excess(self) -> float:

@@ -9,10 +9,12 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy.model import BinaryTerm, Factor, Model, Potts
-from minergy.solvers.auto.campaign import Campaign
+from minergy.solvers.auto.campaign import Campaign, Stages
+from minergy.solvers.auto.searches import anneal, has_bans, lns, satisfy, until_deadline
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.bounds.pseudo_bound import PseudoBound
 from minergy.solvers.bounds.trust_region import TrustRegion
+from minergy.solvers.common import largest_cost
 from minergy.solvers.continuous.mincut import Continuous
 from minergy.solvers.duals.relaxation import Relaxation
 from minergy.solvers.duals.trws import Trws
@@ -27,8 +29,6 @@ from minergy.solvers.roof.qpbo import Qpbo
 from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.search.elimination import Elimination
 from minergy.solvers.semidefinite import Semidefinite
-
-Stages = Iterator[Iterator[Step]]
 
 QUICK, THOROUGH = Elimination(max_entries=2**22), Elimination()
 FEW_SITES = 2**14
@@ -86,16 +86,21 @@ def _stages(campaign: Campaign) -> Stages:
     else:
         if model.topology.size <= FEW_SITES:
             yield campaign.run(QUICK)
+        if is_puzzle := has_bans(model) and not largest_cost(model):
+            yield from satisfy(campaign)
         if _is_partition(model):
             yield _in_few_colours(campaign)
-        yield from (_binary if Qpbo().obstacle(model) is None else _many_labels)(campaign)
+        if not is_puzzle or campaign.refusal is not None:
+            yield from (_binary if Qpbo().obstacle(model) is None else _many_labels)(campaign)
         if campaign.has_deadline:
-            yield campaign.run(_anneal(model, math.inf, seed=1), until_done=True)
+            yield from until_deadline(campaign)
 
 
 def _with_label_costs_or_cliques(campaign: Campaign) -> Stages:
     model = campaign.model
     yield campaign.run(Expansion())
+    if campaign.energy == math.inf:
+        yield lns(campaign, 0.1, lambda: model.replace(label_costs=None, terms=()))
     yield campaign.run(ExpansionShrink())
     if not model.terms:  # label costs are never negative, so a bound without them holds with them
         steps = Relaxation(model.replace(label_costs=None), campaign.job.run).steps(100)
@@ -127,6 +132,7 @@ def _binary(campaign: Campaign) -> Stages:
     yield campaign.run(QUICK)
     yield campaign.run(Anneal(effort=0.05))
     yield campaign.run(THOROUGH)
+    yield lns(campaign, 0.5)
     yield campaign.run(Semidefinite(sweeps=512), until_done=True)
     topology = campaign.model.topology
     is_sparse = math.prod(topology.edge_shape) <= 4 * topology.size  # else cycles are too many
@@ -203,6 +209,8 @@ def _many_labels(campaign: Campaign) -> Stages:
         yield from campaign.run(Expansion(cycles=1))
 
     yield opening()
+    if campaign.energy == math.inf:
+        yield lns(campaign, 0.2, relaxation.reparameterised if relaxation.iterations else None)
     if not relaxation.iterations:  # the messages do not fit in memory
         yield campaign.run(Expansion())
         if is_submodular:
@@ -221,18 +229,14 @@ def _many_labels(campaign: Campaign) -> Stages:
     if not _is_patient(campaign):
         return
     yield campaign.follow(Trws.name, relaxation.steps(4 * FIRST_ITERATIONS))
+    yield lns(campaign, 1, relaxation.reparameterised)
     if campaign.energy < math.inf:
         yield campaign.keep_only(relaxation.candidates)
     yield campaign.run(THOROUGH)
     if campaign.energy < math.inf and campaign.excess <= NARROW_GAP * abs(campaign.energy):
         yield tightening(0.02)
     if math.prod(model.unary.shape) <= FEW_COSTS:
-        yield campaign.run(_anneal(model, 0.3))
+        yield anneal(campaign, 0.3, until_done=False)
     yield tightening(0.2 if _is_hopeless(campaign) else 1)
     if math.prod(model.unary.shape) <= FEW_COSTS:
-        yield campaign.run(_anneal(model, 1), until_done=True)
-
-
-def _anneal(model: Model, effort: float, seed: int = 0) -> Anneal:
-    """Annealing writes out a table per edge, which with many labels would take gigabytes for a small model."""
-    return Anneal(effort, seed, max_entries=max(2**24, 16 * math.prod(model.topology.edge_shape)))
+        yield anneal(campaign, 1)

@@ -22,8 +22,8 @@ from minergy.solvers.duals.rounded import edge_tables, safe_bound
 from minergy.solvers.duals.shortlist import allowed_labels
 from minergy.solvers.duals.srmp import CEILING, FORBIDDEN, TOTAL, Hierarchy
 from minergy.solvers.search.crossover import absorb
-from minergy.solvers.search.undecided import Lists, Tables
-from minergy.solvers.search.undecided import starts as list_starts
+from minergy.solvers.search.tables import Lists, Tables
+from minergy.solvers.search.tables import starts as list_starts
 
 Scope = tuple[int, ...]
 SLICE = 1 << 23

@@ -19,7 +19,7 @@ from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.duals.ascent import Ascent, Iterative
 from minergy.solvers.duals.clusters import SLICE, Clusters
 from minergy.solvers.duals.srmp import FORBIDDEN, Hierarchy, raise_entry, size_of, take_minimum
-from minergy.solvers.search.undecided import starts
+from minergy.solvers.search.tables import starts
 
 ALIVE, SLACK = -1, -2
 HEAD, TAIL, CLOCK, STEPS, THRESHOLD = range(5)

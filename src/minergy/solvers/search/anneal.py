@@ -4,7 +4,6 @@ A first quick cooling finds the range of temperatures in which the model freezes
 piece of a later run that is better, so on a sparse graph different runs can be right in different places.
 """
 
-import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -13,15 +12,13 @@ from typing import ClassVar
 import numpy as np
 
 from minergy._arrays import Array
-from minergy._jit import kernel
-from minergy._run import check_amount
-from minergy.errors import TooLargeError
-from minergy.model import Factor, Model
-from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
-from minergy.solvers.common import check_count, ticking
+from minergy.solvers.base import TICK, Job, Step
+from minergy.solvers.common import ticking
 from minergy.solvers.search.crossover import absorb
+from minergy.solvers.search.local import LocalSearch
 from minergy.solvers.search.sweeps import Chain
-from minergy.solvers.search.undecided import Domains, Lists, Tables, undecided
+from minergy.solvers.search.tables import Tables
+from minergy.solvers.search.undecided import Domains
 
 HOT, COLD = 0.15, 0.001
 """The shares of variables that climb in one sweep, at the start of a run and at its end."""
@@ -33,7 +30,7 @@ HUGE, FORBIDDEN = 2.0**16, 2.0**22
 
 
 @dataclass(frozen=True)
-class Anneal(Solver):
+class Anneal(LocalSearch):
     """Local search for frustrated models with few labels, with pairwise and `Factor` terms. It gives no bound.
 
     Parameters
@@ -52,35 +49,10 @@ class Anneal(Solver):
     """
 
     name: ClassVar[str] = "anneal"
-    effort: float = 1.0
-    seed: int = 0
-    max_entries: float = math.inf
 
-    def __post_init__(self) -> None:
-        check_amount(self.effort, "effort", "a multiple of the default work")
-        check_count(self.seed, "seed", "the seed of the random numbers")
-        check_amount(self.max_entries, "max_entries", "a number of table entries")
-
-    def obstacle(self, model: Model) -> str | None:
-        return extras_obstacle(model, Factor)
-
-    def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        yield Step(start := model.cheapest_labels() if job.init is None else job.init)
-        domains = Domains(model)
+    def search(self, domains: Domains, tables: Tables, typical: float, start: Array, job: Job) -> Iterator[Step]:
         best, size = domains.choices(start), len(domains.sites)
-        if not size:
-            yield Step(domains.labelling(best), optimal=True)
-            return
-        job.run.require_memory(domains.footprint, "annealing")
-        yield TICK
-        part = yield from ticking(undecided(domains))
-        if (entries := int(part.entries.sum())) > self.max_entries:
-            raise TooLargeError(f"annealing needs {entries:,} table entries; raise max_entries")
-        job.run.require_memory(40 * (entries + int(domains.sizes.sum())) + 80 * len(part.entries), "annealing")
-        tables = yield from ticking(part.tables(np.float64))
-        del part
-        yield TICK
-        _normalise(tables)
+        _normalise(tables, typical)
         yield TICK
         chain = Chain(tables, best, self.seed)
         yield from ticking(chain.run(QUENCH))
@@ -98,30 +70,13 @@ class Anneal(Solver):
                 yield Step(domains.labelling(best))
 
 
-def _normalise(tables: Tables) -> None:
-    """Make the costs finite, and count them from each table's least in units of a typical one."""
-    spreads = np.empty(len(tables.unary.first) + len(tables.entries.first) - 2)
-    _lower(tables.unary, spreads[: len(tables.unary.first) - 1])
-    _lower(tables.entries, spreads[len(tables.unary.first) - 1 :])
-    typical = np.quantile(spreads[spreads > 0], 0.25, method="lower") if spreads.any() else 1.0
+def _normalise(tables: Tables, typical: float) -> None:
+    """Make the costs finite, in units of a typical one. Without any, it is the forbidden entries that are counted."""
     for _, costs in (tables.unary, tables.entries):
         forbidden = costs == np.inf
         with np.errstate(over="ignore"):
-            np.minimum(np.divide(costs, typical, out=costs), HUGE, out=costs)
-        costs[forbidden] = FORBIDDEN
-
-
-@kernel
-def _lower(tables: Lists, spreads: Array) -> None:
-    """Take each table's least entry from it, and note its largest finite one."""
-    for table in range(len(spreads)):
-        least, spreads[table] = np.inf, 0
-        for i in range(tables.first[table], tables.first[table + 1]):
-            least = min(least, tables.items[i])
-        for i in range(tables.first[table], tables.first[table + 1]):
-            if tables.items[i] < np.inf:
-                tables.items[i] -= least
-                spreads[table] = max(spreads[table], tables.items[i])
+            np.minimum(np.divide(costs, typical or 1, out=costs), HUGE, out=costs)
+        costs[forbidden] = FORBIDDEN if typical else 1
 
 
 def _freezing_range(chain: Chain) -> Generator[None, None, tuple[float, float]]:

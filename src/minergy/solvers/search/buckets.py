@@ -13,7 +13,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
 from minergy.solvers.search.ordering import Order
-from minergy.solvers.search.undecided import Lists, Tables, group, owners, starts
+from minergy.solvers.search.tables import Lists, Tables, group, owners, starts
 
 BUDGET = 30_000_000  # additions between yields
 CHUNK = 512  # entries of a message that are computed together, in the first-level cache

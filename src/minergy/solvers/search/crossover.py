@@ -7,7 +7,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel
-from minergy.solvers.search.undecided import Tables
+from minergy.solvers.search.tables import Tables
 
 
 @inline

@@ -12,7 +12,8 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, unsigned
-from minergy.solvers.search.undecided import Lists, owners, starts
+from minergy.solvers.search.tables import Lists, owners, starts
+from minergy.solvers.search.tournament import Tournament, enter, tournament
 
 BUDGET = 2_000_000  # pairs looked at between yields
 DONE, PAUSED, STUCK, OUT_OF_ROOM = range(4)
@@ -39,8 +40,7 @@ class State(NamedTuple):
     variables: Any
     arcs: Any
     pairs: Array
-    score: Array
-    winner: Array
+    ranking: Tournament
     near: Array  # scratch: two lists of neighbours
     tally: Any
     first: Array  # the scopes of the messages, in the order of elimination
@@ -106,13 +106,8 @@ def _fits(s: State, v: int) -> bool:
 def _rank(s: State, v: int) -> None:
     """Least fill first and then the smallest table; in a sweep, whatever needs no fill and then the next in turn."""
     variable = s.variables[v]
-    s.score[v] = variable.fill * variable.turn if variable.turn == 1 or not variable.fill else variable.turn
-    s.score[v] = s.score[v] + variable.around / 64 if _fits(s, v) else NEVER
-    node = (v + len(s.score)) >> 1
-    while node:
-        left, right = s.winner[2 * node], s.winner[2 * node + 1]
-        s.winner[node] = left if s.score[left] <= s.score[right] else right
-        node >>= 1
+    score = variable.fill * variable.turn if variable.turn == 1 or not variable.fill else variable.turn
+    enter(s.ranking, v, score + variable.around / 64 if _fits(s, v) else NEVER)
 
 
 @inline
@@ -176,25 +171,23 @@ def _search(s: State, first: Array, members: Array, most_work: float, budget: in
             tally.scored += 1
         elif tally.done == len(s.variables):
             return DONE
-        elif s.score[s.winner[1]] == NEVER or tally.work > most_work:
+        elif s.ranking.score[s.ranking.winner[1]] == NEVER or tally.work > most_work:
             return STUCK
         else:
-            _eliminate(s, s.winner[1])
+            _eliminate(s, s.ranking.winner[1])
     return PAUSED
 
 
 def _start(sizes: Array, turns: Any, room: int, limit: float) -> State:
-    variables, leaves = np.zeros(len(sizes), VARIABLE), 1 << max(len(sizes) - 1, 1).bit_length()
+    variables = np.zeros(len(sizes), VARIABLE)
     variables["size"], variables["turn"], variables["work"] = sizes, turns, np.inf
     variables["bits"] = np.floor(np.log2(sizes) * 2**20) / 2**20  # sums of these are exact
     variables["head"] = variables["position"] = -1
-    winner = np.concatenate([[0], *(np.arange(0, leaves, leaves >> k) for k in range(leaves.bit_length()))])
     return State(
         variables,
         np.empty(room, ARC),
         np.zeros(room, np.int64),
-        np.full(leaves, NEVER),
-        winner,
+        tournament(np.full(len(sizes), NEVER)),
         np.empty((2, 128), np.int64),
         np.zeros(1, TALLY),
         np.zeros(len(sizes) + 1, np.int64),
@@ -203,8 +196,8 @@ def _start(sizes: Array, turns: Any, room: int, limit: float) -> State:
     )
 
 
-def _greedy(sizes: Array, scopes: Lists, turns: Any, limit: float) -> Generator[None, None, Order]:
-    """An order, in which variables that could not be eliminated within the limit have infinite work."""
+def greedy_order(sizes: Array, scopes: Lists, turns: Any, limit: float) -> Generator[None, None, Order]:
+    """An order, in which variables that could not be eliminated within the limit have infinite work and position -1."""
     room = 1 << (3 * len(scopes.items) + 2 * 64 * 64).bit_length()
     state = _start(sizes, turns, room, limit)
     yield
@@ -238,7 +231,7 @@ def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, N
 
 
 def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order]:
-    by_fill = yield from _greedy(sizes, scopes, 1, limit)
+    by_fill = yield from greedy_order(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill
     links = _links(len(sizes), scopes)
@@ -246,11 +239,11 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     component, turns = _sweep(links)
     del links
     yield
-    swept = yield from _greedy(sizes, scopes, turns, limit)
+    swept = yield from greedy_order(sizes, scopes, turns, limit)
     better = (np.bincount(component, swept.work) < np.bincount(component, by_fill.work))[component]
     if better.all() or not better.any():
         return swept if better.any() else by_fill
-    mixed = yield from _greedy(sizes, scopes, np.where(better, turns, 1), limit)
+    mixed = yield from greedy_order(sizes, scopes, np.where(better, turns, 1), limit)
     return min(by_fill, swept, mixed, key=lambda order: order.work.sum())
 
 

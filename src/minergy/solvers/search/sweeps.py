@@ -10,7 +10,7 @@ import numpy as np
 
 from minergy._arrays import Array, frozen
 from minergy._jit import inline, kernel, specialise, unsigned
-from minergy.solvers.search.undecided import Lists, Tables, group, owners
+from minergy.solvers.search.tables import Lists, Tables, group, owners
 from minergy.topology import Graph
 
 BUDGET = 20_000_000  # visits and updates between yields

@@ -13,39 +13,8 @@ import numpy as np
 from minergy._arrays import Array
 from minergy.model import Distance, Factor, Model
 from minergy.model.costs import BLOCK, read, weigh
+from minergy.solvers.search.tables import Lists, Tables, owners, starts
 from minergy.topology.base import EdgeBlock
-
-
-class Lists(NamedTuple):
-    """List i is `items[first[i]:first[i + 1]]`."""
-
-    first: Array
-    items: Array
-
-
-class Tables(NamedTuple):
-    """The energy, up to a constant: costs per variable, and a table per scope with its last variable fastest."""
-
-    unary: Lists
-    scopes: Lists
-    entries: Lists
-
-
-def starts(counts: Array) -> Array:
-    """Where lists of these lengths begin, and where the last ends."""
-    first = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=first[1:])
-    return first
-
-
-def owners(first: Array) -> Array:
-    """The list that each item belongs to."""
-    return np.repeat(np.arange(len(first) - 1), np.diff(first))
-
-
-def group(keys: Array, count: int) -> Lists:
-    """For each key below `count`, the positions that hold it."""
-    return Lists(starts(np.bincount(keys, minlength=count)), np.argsort(keys, kind="stable"))
 
 
 def _join(parts: list[Array], dtype: Any = np.int64) -> Array:

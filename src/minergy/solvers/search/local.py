@@ -1,0 +1,76 @@
+"""What the searches that give no bound share: their options, and the open part of the model as tables of floats."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from minergy._arrays import Array
+from minergy._jit import kernel
+from minergy._run import Run, check_amount
+from minergy.errors import TooLargeError
+from minergy.model import Factor, Model
+from minergy.solvers.base import Job, Solver, Step, extras_obstacle
+from minergy.solvers.common import check_count, ticking
+from minergy.solvers.search.tables import Lists, Tables
+from minergy.solvers.search.undecided import Domains, undecided
+
+
+@dataclass(frozen=True)
+class LocalSearch(Solver):
+    """A randomised search that does a counted amount of work."""
+
+    effort: float = 1.0
+    seed: int = 0
+    max_entries: float = math.inf
+
+    def __post_init__(self) -> None:
+        check_amount(self.effort, "effort", "a multiple of the default work")
+        check_count(self.seed, "seed", "the seed of the random numbers")
+        check_amount(self.max_entries, "max_entries", "a number of table entries")
+
+    def obstacle(self, model: Model) -> str | None:
+        return extras_obstacle(model, Factor)
+
+    def steps(self, model: Model, job: Job) -> Iterator[Step]:
+        yield Step(start := model.cheapest_labels() if job.init is None else job.init)
+        domains = Domains(model)
+        if not len(domains.sites):
+            yield Step(domains.labelling(domains.choices(start)), optimal=True)
+            return
+        tables, typical = yield from ticking(self._tables(domains, job.run))
+        yield from self.search(domains, tables, typical, start, job)
+
+    @abstractmethod
+    def search(self, domains: Domains, tables: Tables, typical: float, start: Array, job: Job) -> Iterator[Step]:
+        """Improve the labels `start`. Each table's least entry is 0. The `typical` cost is 0 if all are 0 or inf."""
+
+    def _tables(self, domains: Domains, run: Run) -> Generator[None, None, tuple[Tables, float]]:
+        run.require_memory(domains.footprint, self.name)
+        yield
+        part = yield from undecided(domains)
+        if (entries := int(part.entries.sum())) > self.max_entries:
+            raise TooLargeError(f"{self.name} needs {entries:,} table entries; raise max_entries")
+        run.require_memory(40 * (entries + int(domains.sizes.sum())) + 80 * len(part.entries), self.name)
+        tables = yield from part.tables(np.float64)
+        del part
+        yield
+        spreads = np.empty((count := len(domains.sizes)) + len(tables.entries.first) - 1)
+        _lower(tables.unary, spreads[:count])
+        _lower(tables.entries, spreads[count:])
+        return tables, float(np.quantile(spreads[spreads > 0], 0.25, method="lower")) if spreads.any() else 0.0
+
+
+@kernel
+def _lower(tables: Lists, spreads: Array) -> None:
+    """Take each table's least entry from it, and note its largest finite one."""
+    for table in range(len(spreads)):
+        least, spreads[table] = np.inf, 0
+        for i in range(tables.first[table], tables.first[table + 1]):
+            least = min(least, tables.items[i])
+        for i in range(tables.first[table], tables.first[table + 1]):
+            if tables.items[i] < np.inf:
+                tables.items[i] -= least
+                spreads[table] = max(spreads[table], tables.items[i])

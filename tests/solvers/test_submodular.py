@@ -84,14 +84,29 @@ def test_refusals(function, options, message):
 
 @pytest.mark.parametrize("huge", [1e15, 1e18, -1e18])
 @pytest.mark.parametrize("seed", range(6))
-def test_a_huge_cost_does_not_pass_for_a_proof(huge, seed):
+def test_a_huge_cost_leaves_the_small_ones_their_say(huge, seed):
     rng = np.random.default_rng(seed)
     loads, prizes = rng.random(7), rng.random(7) - 0.2
 
     def cost(members):
         return np.sqrt(loads @ members) - prizes @ members + abs(huge) * (members[3] == (huge > 0))
 
-    least = min(cost(np.array(bits)) for bits in np.ndindex((2,) * 7))
-    result = minimize_submodular(cost, 7)
-    assert result.bound <= least <= result.value
-    assert result.status != "optimal" or result.value == least
+    least, result = min(map(cost, subsets(7))), minimize_submodular(cost, 7)
+    assert result.bound <= least == result.value
+    assert result.status == "optimal"
+
+
+@pytest.mark.parametrize("huge", [1e9, 1e15, 1e18])
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_huge_costs_between_elements_act_as_constraints(huge, both_ways):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        usual, (tails, heads) = concave_sum(seed, 8, 1e-3), rng.integers(0, 8, (2, 6))
+
+        def cost(members, usual=usual, tails=tails, heads=heads):
+            breaches = members[tails] != members[heads] if both_ways else members[tails] > members[heads]
+            return usual(members) - 3e-3 + huge * breaches.sum()
+
+        least, result = min(map(cost, subsets(8))), minimize_submodular(cost, 8)
+        assert result.bound <= least == result.value
+        assert result.status == "optimal"

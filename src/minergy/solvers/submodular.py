@@ -4,12 +4,15 @@ Each order of the elements gives a vertex of the base polytope: the gain of each
 A point x of that polytope has sum(x[S]) <= F(S) - F({}) for all S, so the sum of its negative entries bounds F from
 below. The bound is tight at the point of least norm, which the method approaches through a few vertices at a time.
 
+Rounding limits that bound to a share of the largest gains. Where those dwarf the minimum, the point still shows which
+elements a minimiser must hold or avoid, and which imply others; the search then goes on among the sets that are left.
+
 Lovász, "Submodular functions and convexity", 1983; Wolfe, "Finding the nearest point in a polytope", 1976;
 Fujishige and Isotani, "A submodular function minimization algorithm based on the minimum-norm base", 2011.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NoReturn
@@ -21,6 +24,7 @@ from minergy._arrays import Array, as_numbers, check_shape, refuse
 from minergy._run import Callback, Run, Status, check_amount, require_memory
 from minergy.errors import InputError
 from minergy.solvers.common import check_count
+from minergy.solvers.rings import NO_ARCS, Chain, Ring
 
 SetFunction = Callable[[Array], Any]
 PRECISION = 1e-9
@@ -115,28 +119,75 @@ def minimize_submodular(
     check_count(limit, "iterations", "a number of orders")
     require_memory(1024 * n, f"a set function of {n:,} elements")
     oracle, run = _Oracle(function, chained), Run(1, time_limit, None, callback)
-    order = np.arange(n)
-    corral = _Corral(order, oracle.along(order))
-    # One order alone is consistent with any function, so the opposite one is tried before anything is claimed.
-    order, bound, done = order[::-1], -math.inf, 1
-    while True:
-        values = oracle.along(order)
-        done += 1
-        corral.check(order, values, oracle)
-        moving = corral.absorb(order, values) or done == 2
-        bound = max(bound, values[0] + corral.bound() - 2.0**-52 * abs(values[0]))
+    bound, optimal = -math.inf, False
+    for found in _bounds(oracle, n):
+        bound = max(bound, found)
         gap = oracle.least - bound
-        # Rounding excuses a gap only while that is tiny beside ordinary gains. One huge cost could hide them all.
-        optimal = gap <= PRECISION * abs(oracle.least) + min(4 * corral.rounding(), NOISE * oracle.usual)
-        if optimal or gap <= tolerance or not moving or done >= limit:
+        optimal = gap <= PRECISION * abs(oracle.least)
+        if optimal or gap <= tolerance or oracle.orders >= limit:
             break
         if run.interrupts("fujishige-wolfe", oracle.least, bound):
             break
-        order = np.argsort(corral.point, kind="stable")
     members = np.zeros(n, bool)
     members[oracle.best] = True
     status: Status = "optimal" if optimal else run.interruption or "converged"
-    return SetResult(members, oracle.least, float(min(bound, oracle.least)), status, done)
+    return SetResult(members, oracle.least, float(min(bound, oracle.least)), status, oracle.orders)
+
+
+def _bounds(oracle: "_Oracle", n: int) -> Iterator[float]:
+    """A lower bound after each order, on ever smaller families that hold all minimisers."""
+    ring: Ring | None = Ring(oracle.along, np.arange(n), n)
+    while ring is not None:
+        yield from (-math.inf for _ in ring.set_tolls())
+        for corral in _approach(ring.along, ring.size, None if oracle.orders else oracle):
+            yield corral.bound()
+        sides, arcs = corral.sides(oracle.least), NO_ARCS
+        if not sides.any():
+            arcs = yield from _probe(ring, oracle, sides)
+        ring = ring.narrowed(sides, arcs)
+
+
+def _approach(along: Chain, size: int, witness: "_Oracle | None" = None) -> Iterator["_Corral"]:
+    """Wolfe's method, until rounding stops it. If `along` is the `witness`'s own, it is checked on the way."""
+    order = np.arange(size)
+    corral = _Corral(order, first := along(order))
+    # One order alone is consistent with any function, so the opposite one is tried before anything is claimed.
+    order, least, is_second = order[::-1], first.min(), True
+    while True:
+        values = along(order)
+        if witness is not None:
+            corral.check(order, values, witness)
+        moving, least = corral.absorb(order, values) or is_second, min(least, values.min())
+        yield corral
+        if not moving or least - corral.bound() <= 4 * corral.rounding():
+            return
+        order, is_second = np.argsort(corral.point, kind="stable"), False
+
+
+def _probe(ring: Ring, oracle: "_Oracle", sides: Array) -> Generator[float, None, Array]:
+    """Force each group in and then out. Notes in `sides` where one of them fails, and returns the arcs that follow."""
+    arcs, pending = [NO_ARCS], np.ones(ring.size, bool)
+    while pending.any():
+        group = int(pending.argmax())
+        others, pending[group] = np.delete(np.arange(ring.size), group), False
+        tied = np.ones(len(others), bool)
+        for side in (1, -1):
+            for corral in _approach(_forced(ring, group, others, side), len(others)):
+                yield -math.inf
+                if corral.bound() > oracle.least + corral.rounding():
+                    sides[group] = -side
+                    return np.concatenate(arcs)
+            follows = corral.sides(oracle.least) == side
+            arcs.append(np.c_[np.full(follows.sum(), group), others[follows]][:, ::side])
+            tied &= follows
+        pending[others[tied]] = False
+    return np.concatenate(arcs)
+
+
+def _forced(ring: Ring, group: int, others: Array, side: int) -> Chain:
+    if side > 0:
+        return lambda order: ring.along(np.r_[group, others[order]])[1:]
+    return lambda order: ring.along(np.r_[others[order], group])[:-1]
 
 
 def _vertex(order: Array, values: Array) -> Array:
@@ -146,17 +197,14 @@ def _vertex(order: Array, values: Array) -> Array:
 
 
 class _Oracle:
-    """The user's function, with its values checked, and the best set that it was asked about.
-
-    `usual` is the size of a small gain: the least lower quartile along any order, zeros and rounding aside.
-    """
+    """The user's function, with its values checked, and the best set that it was asked about."""
 
     def __init__(self, function: SetFunction, chained: bool) -> None:
         if not callable(function):
             raise InputError(f"function is a {type(function).__name__}; it must be a function of a boolean array")
         self.function, self.chained = function, chained
         self.best: Array = np.empty(0, np.intp)
-        self.least, self.largest, self.usual = math.inf, 0.0, math.inf
+        self.least, self.largest, self.orders = math.inf, 0.0, 0
 
     def along(self, order: Array) -> Array:
         """The values of an order's prefixes, from the empty set to the whole."""
@@ -173,9 +221,7 @@ class _Oracle:
         if (values[size], size) < (self.least, len(self.best)):
             self.best, self.least = order[:size], float(values[size])
         self.largest = max(self.largest, np.abs(values).max())
-        gains = np.abs(np.diff(values))
-        if (gains := np.sort(gains[gains > PRECISION * np.abs(values[1:])])).size:
-            self.usual = min(self.usual, gains[len(gains) // 4])
+        self.orders += 1
         return values
 
     def expose(self, order: Array, gains: Array, subset: Array) -> NoReturn:
@@ -214,7 +260,7 @@ class _Corral:
     """
 
     def __init__(self, order: Array, values: Array) -> None:
-        self.point = _vertex(order, values)
+        self.point, self.empty = _vertex(order, values), float(values[0])
         self.orders, self.vertices, self.weights = [order], self.point[None], np.ones(1)
         self.scale = np.abs(self.point).max(initial=0)
         self.q, self.r = np.linalg.qr(self._column(self.point)[:, None])
@@ -223,12 +269,18 @@ class _Corral:
         return np.append(1, vertex / (self.scale or 1))
 
     def rounding(self) -> float:
-        """A bound on the error of a sum of entries of `point`."""
-        return float(2.0**-50 * (len(self.weights) + 32) * np.abs(self.vertices).sum(axis=1).max())
+        """A bound on the error of the empty set's value plus a sum of entries of `point`."""
+        gains = (len(self.weights) + 32) * np.abs(self.vertices).sum(axis=1).max()
+        return float(2.0**-50 * (gains + abs(self.empty)))
 
     def bound(self) -> float:
-        """No set is this much better than the empty one."""
-        return float(np.minimum(self.point, 0).sum()) - self.rounding()
+        """No set has a lower value."""
+        return self.empty + float(np.minimum(self.point, 0).sum()) - self.rounding()
+
+    def sides(self, least: float) -> Array:
+        """1 at the elements that all sets of value at most `least` hold, -1 at those that none does, else 0."""
+        gap = max(least - self.bound(), 0) + self.rounding()
+        return np.where(np.abs(self.point) > gap, -np.sign(self.point), 0)
 
     def check(self, order: Array, values: Array, oracle: _Oracle) -> None:
         """Refuse the function if a vertex exceeds it on a prefix of this order."""

@@ -19,6 +19,7 @@ from minergy.flow.problem import Problem, edge_rows, real_edges
 from minergy.topology import Topology
 
 BLOCK = 2**18
+WHOLE_FLOATS = 2**53  # larger integers may change on becoming floats
 
 
 class Change(NamedTuple):
@@ -35,6 +36,7 @@ class Revision:
 
     undo: Change
     numbers: tuple[Extent, bool, bool]  # `edges`, `whole` and `floating`, which changes only ever widen
+    snapshot: "DynamicProblem | None" = None  # where the next change rounds integers, and so cannot be undone
     later: "Revision | None" = None
 
 
@@ -92,6 +94,8 @@ class DynamicProblem(Problem):
         extents = survey(change.first), survey(change.second)
         kind = np.promote_types(compact_type(change.first, extents[0]), compact_type(change.second, extents[1]))
         added = extents[0].join(extents[1])
+        if kind.kind == "f" and not self.floating and max(self.edges.high, self._largest_terminal()) > WHOLE_FLOATS:
+            self.revision.snapshot = copy.deepcopy(self)
         self.floating |= kind.kind == "f"
         self.whole &= not added.fractional
         old = (self._set_edges if change.on_edges else self._set_terminals)(change, kind, added)
@@ -102,10 +106,11 @@ class DynamicProblem(Problem):
         """This problem if the revision is the present one, else a copy with the later changes undone."""
         if revision.later is None:
             return self
-        changes, numbers, earlier = [], revision.numbers, copy.deepcopy(self)
-        while revision.later is not None:
+        changes, numbers = [], revision.numbers
+        while revision.later is not None and revision.snapshot is None:
             changes.append(revision.undo)
             revision = revision.later
+        earlier = copy.deepcopy(revision.snapshot or self)
         for change in reversed(changes):
             earlier.apply(change)
         if numbers[1] and not earlier.holds_edges_exactly:  # whole numbers are owed a whole flow
@@ -163,11 +168,12 @@ class DynamicProblem(Problem):
         nodes, kind = change.places, np.promote_types(kind, self.source.dtype)
         old = self.source[nodes], self.sink[nodes]
         new = change.first.astype(kind), change.second.astype(kind)
+        rounds = kind.kind == "f" and self.source.dtype.kind == "i" and self._largest_terminal() > WHOLE_FLOATS
         self.source, self.sink = self.source.astype(kind, copy=False), self.sink.astype(kind, copy=False)
         self.source[nodes], self.sink[nodes] = new
         if self._direct is not None:  # floats are summed anew, since taking 1e18 away leaves only noise
             self._direct = self._direct + _overlap(*new) - _overlap(*old) if kind.kind == "i" else None
-        if self.shift is None and added.fractional:
+        if rounds or (self.shift is None and added.fractional):
             self._build()
             return old
         before, after = np.empty((2, len(nodes)), self.engine.lane)

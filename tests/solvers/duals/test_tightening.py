@@ -31,6 +31,13 @@ def test_bounds_hold_on_short_and_on_full_lists_of_labels(rivals, monkeypatch):
         check_result(model, mg.minimize(model, Trws(iterations=1, tighten=True)))
 
 
+def test_a_shortlist_that_leaves_no_choice():
+    """Whole numbers this large keep a gap of rounding, although every site has only one label left."""
+    model = mg.Model(mg.Graph(2, [(0, 1)]), np.array([[-70, 5], [71, 99]]) * 2.0**60, weights=2.0**61)
+    result = mg.minimize(model, Trws(tighten=True))
+    assert result.bound <= result.energy == 2**60
+
+
 def test_spin_glasses_are_proven_where_plain_trws_leaves_a_gap():
     for seed in range(3):
         model = spin_glass((9, 9), seed)

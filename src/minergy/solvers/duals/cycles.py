@@ -99,7 +99,8 @@ def _open_pairs(clusters: Clusters) -> Array:
     """The start, the sites and their sizes of each table over two sites that both have a choice."""
     ends = np.array([(t, *scope) for t, scope in enumerate(clusters.scopes) if len(scope) == 2], np.int64)
     ends = ends.reshape(-1, 3)
-    pairs = np.column_stack([clusters.g.starts[ends[:, 0]], ends[:, 1:], np.array(clusters.sizes)[ends[:, 1:]]])
+    sizes = np.array(clusters.sizes, np.int64)
+    pairs = np.column_stack([clusters.g.starts[ends[:, 0]], ends[:, 1:], sizes[ends[:, 1:]]])
     return np.ascontiguousarray(pairs[pairs[:, 3:].min(axis=1) > 1])
 
 

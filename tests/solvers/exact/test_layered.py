@@ -58,6 +58,13 @@ def test_small_costs_decide_beside_huge_ones(topology, huge):
     assert mg.minimize(mg.Model(topology, unary, mg.Linear(), weights), Layered()).labels.tolist() == [0, 1, 1, 2]
 
 
+@pytest.mark.parametrize("scale", [1.0, 1e-3])
+@pytest.mark.parametrize("solver", ["layered", "windows", "coarse-to-fine"])
+def test_huge_weights_on_a_table_of_whole_numbers_leave_no_gap(solver, scale):
+    unary, weights = np.array([[4, 9], [4, 4], [1, -2], [9, 7]]) * scale, [scale, 1e18, 1e18]
+    check_exact(mg.Model(mg.Graph(4, [(0, 1), (1, 2), (3, 2)]), unary, [[0, 0], [5, 1]], weights), solver)
+
+
 def test_refusals_give_the_reason():
     model = stereo_like((200, 200), 8, mg.Linear(), 3)
     with pytest.raises(mg.UnsupportedError, match=r"edge from \(0, 0\) to \(1, 0\) is not submodular"):

@@ -81,6 +81,7 @@ class Columns:
             sizes = np.abs(weights) * np.abs(self.pairs.tables).max(axis=(1, 2))
             if not self.whole or sizes.sum() > 2**50:  # differences within a table are rounded
                 self._table_error = 2.0**-50 * float(sizes.sum())
+        self._whole_tables = not model.pairwise_extent.fractional and model.pairwise_extent.magnitude < 2**30
         self._old = _NO_ARCS._replace(flow=np.empty(0, dtype))
 
     def cut(self, cells: Cells, costs: Array, highest: bool = False) -> Generator[None, None, Array]:
@@ -107,7 +108,7 @@ class Columns:
         yield from self._link(cells, arcs, out)
         self._old = _NO_ARCS._replace(flow=none)
         chain = slice(count, count + len(inner))
-        costs = _from_zero(out.costs + np.cumsum(out.steps), cells)
+        costs, straight = _from_zero(out.costs + np.cumsum(out.steps), cells)
         arcs.ends[chain, 0], arcs.ends[chain, 1], capacity[chain] = node_of[inner], node_of[inner + 1], costs[inner]
         reverse[chain] = self._uncuttable(out.through)
         tall = np.diff(cells.first) > 1
@@ -117,10 +118,23 @@ class Columns:
         if gadgets:
             arcs.ends[chain.stop :], capacity[chain.stop :] = (np.concatenate(x) for x in zip(*gadgets, strict=True))
         del out, costs, inner, is_node, node_of, gadgets
-        side, error = yield from self._source_side(arcs, capacity, reverse, balance, highest)
-        self.error = error + self._table_error
+        side, flow, error = yield from self._source_side(arcs, capacity, reverse, balance, highest)
+        self.error = error + self._building_error(flow + straight)
         below = np.r_[0, np.cumsum(side)][cells.first - np.arange(sites + 1)]
         return np.asarray(cells.first[:-1] + np.diff(below))
+
+    def _building_error(self, value: Number) -> float:
+        """How far rounding in the capacities can have moved a cut of this value.
+
+        Differences of whole entries are exact, and the rest only adds. Then huge weights that the cut avoids cost
+        no precision.
+        """
+        if not (self._table_error and self._whole_tables):
+            return self._table_error
+        size = value - 2 * self.model.unary_extent.low * self.model.topology.size
+        if self.whole and size < 2**50:
+            return 0.0
+        return min(self._table_error, 2.0**-50 * (self.model.topology.degree + 2) * size)
 
     def _require_memory(self, sites: int, nodes: int, arcs: int) -> None:
         needed = column_bytes(sites, len(self.pairs.tails), nodes, arcs) + 2 * self.pairs.tables.nbytes
@@ -128,8 +142,8 @@ class Columns:
 
     def _source_side(
         self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, highest: bool
-    ) -> Generator[None, None, tuple[Array, float]]:
-        """That of a minimum cut, and how far rounding can have moved it."""
+    ) -> Generator[None, None, tuple[Array, Number, float]]:
+        """That of a minimum cut, its value or more, and how far rounding can have moved it."""
         extent = survey(capacity).join(survey(reverse))
         problem = Problem(Graph(len(balance), arcs.ends), capacity, reverse, balance, None, extent, self.whole)
         try:
@@ -141,7 +155,7 @@ class Columns:
         if self.dtype.kind == "i" and problem.holds_edges_exactly:
             np.add(arcs.flow, engine.flow[0, : len(arcs.flow)], out=arcs.flow)
             self._old = arcs
-        return side, problem.error
+        return side, problem.flow, problem.error
 
     def widen(self, cells: Cells, chosen: Array) -> bool:
         """Extend the reach of the edges whose cost it understates at these cells. Says whether there were any."""
@@ -212,9 +226,9 @@ class Columns:
         return gadgets, np.concatenate(balances)
 
 
-def _from_zero(costs: Array, cells: Cells) -> Array:
-    """Take off each column's least cost, which is the flow that runs straight down it."""
+def _from_zero(costs: Array, cells: Cells) -> tuple[Array, float]:
+    """Take off each column's least cost, which is the flow that runs straight down it. Also gives their whole size."""
     least = np.minimum.reduceat(costs, cells.first[:-1])
     if (least == np.inf).any():
         raise InfeasibleError(_INFEASIBLE)
-    return np.asarray(costs - np.repeat(least, np.diff(cells.first)))
+    return np.asarray(costs - np.repeat(least, np.diff(cells.first))), float(np.abs(least).sum(dtype=float))

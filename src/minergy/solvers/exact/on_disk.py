@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import Array, Number
 from minergy._run import Run
 from minergy._survey import Extent
 from minergy.errors import TooLargeError
@@ -56,7 +56,7 @@ class ColumnsOnDisk(Columns):
 
     def _source_side(
         self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, highest: bool
-    ) -> Generator[None, None, tuple[Array, float]]:
+    ) -> Generator[None, None, tuple[Array, Number, float]]:
         def tables(window: Window) -> Array:
             block = np.zeros((len(capacity[window[0]]), 2, 2), self.dtype)
             block[:, 1, 0], block[:, 0, 1] = capacity[window[0]], reverse[window[0]]
@@ -65,7 +65,8 @@ class ColumnsOnDisk(Columns):
         graph, side = Graph(len(balance), arcs.ends), np.empty(len(balance), np.int8)
         binary = Model(graph, _unary(balance), Computed((len(capacity), 2, 2), self.dtype, tables))
         room = None if self.run.memory_limit is None else self.run.memory_limit - self.held
-        return side, (yield from _cut(binary, self.regions, Run(self.run.threads, memory_limit=room), side))
+        error = yield from _cut(binary, self.regions, Run(self.run.threads, memory_limit=room), side)
+        return side, math.inf, error
 
 
 class _Heights:

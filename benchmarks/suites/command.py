@@ -22,6 +22,7 @@ def tables():
     for name, arguments in COMMANDS.items():
         with tempfile.TemporaryDirectory() as folder:
             environment = {**os.environ, "NUMBA_CACHE_DIR": folder, "PYTHONPATH": os.pathsep.join(sys.path)}
+            environment |= {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its byte code
             spent = []
             for _ in range(4):
                 start = perf_counter()

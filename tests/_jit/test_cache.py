@@ -1,10 +1,18 @@
+import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import pytest
+from numba.core.compiler_lock import global_compiler_lock
+
 import minergy
+from minergy._jit import cache
+from minergy._jit.pipeline import uninterrupted
 
 SCRIPT = """
 import numpy as np
@@ -13,21 +21,110 @@ from minergy._survey import survey
 compile_listeners.append(lambda: print("compiling"))
 print(survey(np.arange(20)).high)
 """
+# Permissions do not bind the superuser, so the script refuses for itself whatever would change a file.
+READ_ONLY = """
+import os, sys
+def refuse(event, arguments):
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes or event in ("os.mkdir", "os.rename", "os.remove"):
+        raise PermissionError(13, "Permission denied")
+sys.addaudithook(refuse)
+"""
+COLD, WARM = ["compiling", "19"], ["19"]
 
 
-def test_the_cache_is_reused_follows_imports_and_is_optional(tmp_path):
-    package = shutil.copytree(Path(minergy.__file__).parent, tmp_path / "minergy")
+@pytest.fixture
+def start(tmp_path):
+    """Starts the script on a copy of the package, with its own home and by default its own cache."""
+    shutil.copytree(Path(minergy.__file__).parent, tmp_path / "minergy")
 
-    def run(folder="cache"):
-        environment = {**os.environ, "PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / folder)}
-        return subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment, text=True).split()
+    def start(prefix="", folder="cache"):
+        environment = {name: x for name, x in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
+        environment |= {"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path / "home")}
+        environment |= {"NUMBA_CACHE_DIR": str(tmp_path / folder)} if folder else {}
+        command = [sys.executable, "-c", prefix + SCRIPT]
+        return subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
-    assert run() == ["compiling", "19"]
-    assert run() == ["19"]
-    for entry in (tmp_path / "cache").rglob("*.bin"):
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert run() == ["compiling", "19"]
-    with (package / "_jit" / "vector.py").open("a") as helper:
+    return start
+
+
+def said(process):
+    return process.communicate()[0].split()
+
+
+def test_processes_share_an_empty_cache_which_then_serves_read_only_and_follows_imports(start, tmp_path):
+    outputs = [said(process) for process in [start() for _ in range(3)]]
+    assert COLD in outputs
+    assert all(output in (COLD, WARM) for output in outputs)
+    assert len(list((tmp_path / "cache" / "minergy").iterdir())) == 1
+    assert said(start(READ_ONLY)) == WARM
+    with (tmp_path / "minergy" / "_jit" / "vector.py").open("a") as helper:
         helper.write("# edited\n")
-    assert run() == ["compiling", "19"]
-    assert run("minergy/errors.py/not a folder") == ["compiling", "19"]
+    assert said(start(READ_ONLY)) == COLD
+
+
+def test_a_read_only_install_without_a_home_works(start, tmp_path):
+    assert said(start(READ_ONLY, folder=None)) == COLD
+    assert not (tmp_path / "home").exists()
+
+
+def test_a_damaged_entry_is_replaced(start, tmp_path):
+    assert said(start()) == COLD
+    (entry,) = (tmp_path / "cache").rglob("*.bin")
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:500] + bytes(500) + whole[1000:])  # within the machine code
+    assert said(start()) == COLD
+    assert cache._recall(entry)
+
+
+def test_only_intact_entries_are_recalled(tmp_path):
+    cache._keep(entry := tmp_path / "a.bin", b"machine code")
+    whole = entry.read_bytes()
+    assert cache._recall(entry) == b"machine code"
+    assert cache._recall(entry.rename(tmp_path / "b.bin")) is None
+    for damaged in (b"", whole[:2], whole[:-1], whole + b"!", bytes(len(whole)), whole.replace(b"c", b"k")):
+        entry.write_bytes(damaged)
+        assert cache._recall(entry) is None
+
+
+def test_the_entries_unused_for_longest_make_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CAPACITY", 3500)
+    (tmp_path / "notes.txt").write_bytes(bytes(9000))
+    for i in range(6):
+        cache._keep(tmp_path / f"{i}.bin", bytes(1000))
+        os.utime(tmp_path / f"{i}.bin", (i or 100, i))  # the first is the oldest, but was read last
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0.bin", "4.bin", "5.bin", "notes.txt"]
+
+
+def test_ctrl_c_waits_for_the_end_of_a_block():
+    def work():
+        with uninterrupted():
+            signal.raise_signal(signal.SIGINT)
+            done.append(True)
+
+    done, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert done
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_can_compile_although_a_thread_of_its_parent_was_at_it():
+    def compiling():
+        with global_compiler_lock:
+            began.set()
+            forked.wait(0.3)
+
+    began, forked = threading.Event(), threading.Event()
+    threading.Thread(target=compiling).start()
+    began.wait()
+    child = multiprocessing.get_context("fork").Process(target=global_compiler_lock.acquire, daemon=True)
+    child.start()
+    forked.set()
+    child.join(60)
+    assert child.exitcode == 0

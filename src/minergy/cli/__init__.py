@@ -3,6 +3,7 @@
 import click
 
 from minergy import __version__
+from minergy.cli.compile import compile_ahead
 from minergy.cli.denoise import denoise
 from minergy.cli.info import info
 from minergy.cli.segment import segment
@@ -14,7 +15,7 @@ from minergy.cli.stitch import stitch
 
 @click.group(
     cls=Program,
-    commands=[denoise, info, segment, solve, stereo, stitch],
+    commands=[compile_ahead, denoise, info, segment, solve, stereo, stitch],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="minergy")

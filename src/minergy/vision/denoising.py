@@ -120,8 +120,9 @@ def denoise(
         for name, value in (unused | {"connectivity": connectivity if method == "isotropic" else None}).items():
             if value is not None:
                 raise InputError(f"method {method!r} takes no {name}; leave that out, or use method 'levels'")
-        return _over_reals(_scan(image, mask, spacing, channel_axis, smoothness, connectivity), method, options, run)
-    scan = _scan(image, mask, spacing, channel_axis, smoothness, connectivity)
+    scan = _scan(image, mask, spacing, channel_axis, smoothness, connectivity, options.get("memory_limit"))
+    if method != "levels":
+        return _over_reals(scan, method, options, run)
     problem = _problem(scan, cap, levels)
     if cap is None and options.get("solver", "auto") == "auto":
         if problem.too_coarse:
@@ -159,13 +160,14 @@ def _scan(
     channel_axis: int | None,
     smoothness: float | None,
     connectivity: int | None,
+    memory_limit: float | None = None,
 ) -> _Scan:
     if smoothness is not None:
         check_setting(smoothness, "smoothness")
     pixels = as_numbers(image, "image")
     channel_axis = _channel_axis(pixels, channel_axis, mask, spacing)
     channels = pixels[None] if channel_axis is None else move_axis(pixels, channel_axis, 0, "channel_axis")
-    grid = image_grid(channels.shape[1:], "image", 40 * len(channels), connectivity, spacing, mask)
+    grid = image_grid(channels.shape[1:], "image", 40 * len(channels), connectivity, spacing, mask, memory_limit)
     known = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
     if grid.mask is None or not known.size:
         as_image(pixels, "image")

@@ -125,13 +125,18 @@ def _gradient_edges(grey: Array) -> Array:
 
 
 def _unaries(costs: Array, codes: list[int]) -> Array:
+    rows = costs.reshape(-1, len(codes) - 2)
+    blocks = [_nearest(block.astype(np.float64), codes) for block in np.array_split(rows, len(rows) // 2**13 + 1)]
+    return np.concatenate(blocks).reshape(*costs.shape[:-1], len(codes))
+
+
+def _nearest(rows: Array, codes: list[int]) -> Array:
     """Undecided costs the mean of the classes. Whole coefficients keep the result a member of F0."""
-    rows = costs.reshape(-1, len(codes) - 2).astype(np.float64)
     coded, none = np.zeros((len(rows), len(codes))), np.empty(0, int)
     coded[:, codes[:-2]] = (rows - rows.mean(axis=1, keepdims=True)) * _UNIT
     nearest = Magnet.of(Canonical(0, coded, none, none, np.empty((0, len(codes), len(codes))))).attractive()
     unary = Magnet(*map(np.rint, nearest)).costs()[0][:, codes].astype(np.int32)
-    return np.asarray((unary - unary.min(axis=1, keepdims=True)).reshape(*costs.shape[:-1], len(codes)))
+    return np.asarray(unary - unary.min(axis=1, keepdims=True))
 
 
 def _tables(edges: Array, codes: list[int], smoothness: float, reward: float) -> Computed:

@@ -44,6 +44,11 @@ class Request(NamedTuple):
     curvature: float = 0
     repulsion: float = 0
     convex: bool = False
+    memory_limit: float | None = None
+
+    def grid(self, shape: tuple[int, ...], name: str, bytes_per_site: int, mask: ArrayLike | None) -> Grid:
+        """The grid under the argument `name`, if a model on it fits."""
+        return image_grid(shape, name, bytes_per_site, self.connectivity, self.spacing, mask, self.memory_limit)
 
 
 class Draft(NamedTuple):
@@ -89,7 +94,7 @@ def _finished(grid: Grid, costs: IntegerCosts, fixed: Any, channels: Array | Non
 def _from_probabilities(request: Request, probabilities: ArrayLike, pixels: Array | None) -> Draft:
     chances = as_probabilities(probabilities, request.label_axis, pixels)
     count, shape = max(chances.shape[-1], 2), chances.shape[:-1]
-    grid = image_grid(shape, "probabilities", 16 + 4 * count, request.connectivity, request.spacing, request.mask)
+    grid = request.grid(shape, "probabilities", 16 + 4 * count, request.mask)
     channels = None
     if pixels is not None:
         channels = blanked(channels_first(pixels, shape, request.channel_axis, "probabilities"), grid)
@@ -103,7 +108,7 @@ def _from_seeds(request: Request, seeds: ArrayLike, pixels: Array) -> Draft:
     marks = as_indices(seeds, "seeds", -(2**62), 2**62)
     channels, inside = channels_first(pixels, marks.shape, request.channel_axis, "seeds"), _inside(marks, request.mask)
     values, strokes = _classes(marks, inside)
-    grid = image_grid(marks.shape, "seeds", 20 + 4 * len(strokes), request.connectivity, request.spacing, inside)
+    grid = request.grid(marks.shape, "seeds", 20 + 4 * len(strokes), inside)
     channels, pinned = blanked(channels, grid), np.full(grid.shape, -1, np.int16)
     for label, sites in enumerate(strokes):
         pinned.ravel()[sites] = label
@@ -140,7 +145,7 @@ def _from_box(request: Request, pixels: Array) -> Draft:
     channels = _told_apart(request, pixels, corners)
     shape = channels.shape[1:]
     fixed, inside = _strokes_as_fixed(request, shape)
-    grid = image_grid(shape, "image", 24 + 4 * len(channels), request.connectivity, request.spacing, inside)
+    grid = request.grid(shape, "image", 24 + 4 * len(channels), inside)
     channels = blanked(channels, grid)
     box = tuple(slice(0, n) for n in shape) if corners is None else clipped(corners, shape)
     if grid.mask is not None:

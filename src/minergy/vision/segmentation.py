@@ -100,6 +100,7 @@ def segment(
     """
     request = Request(**{name: value for name, value in locals().items() if name in Request._fields})
     run = check_options(options)
+    request = request._replace(memory_limit=options.get("memory_limit"))
     solver = options.pop("solver", "auto")
     if getattr(solver, "name", solver) == "continuous":
         request = request._replace(continuous=True)

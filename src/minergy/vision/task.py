@@ -60,13 +60,14 @@ def image_grid(
     connectivity: int | None,
     spacing: ArrayLike | None,
     mask: ArrayLike | None,
+    memory_limit: float | None,
 ) -> Grid:
     """The grid under the argument `name`, by default with 8 neighbours in 2-D and 6 in 3-D, if a model on it fits."""
     if len(shape) not in (2, 3):
         raise InputError(f"{name} covers shape {shape}; it must cover a 2-D picture or a 3-D volume")
     default = 2 if len(shape) == 2 else 1
     grid = Grid(shape, default if connectivity is None else connectivity, spacing=spacing, mask=mask)
-    require_memory(grid.size * (bytes_per_site + grid.degree), f"a model of shape {shape}")
+    memory_left(memory_limit, grid.size * (bytes_per_site + grid.degree) * 5 // 4, f"a model of shape {shape}")
     return grid
 
 

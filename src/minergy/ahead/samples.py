@@ -1,0 +1,141 @@
+"""Calls that between them reach the kernels of common use.
+
+A kernel is compiled anew for each type of input array and each width of integer inside, and message passing also for
+small and large models and for several ranges of the number of labels. The samples vary these, and nothing else.
+"""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minergy._arrays import Array
+from minergy.flow import Network
+from minergy.io import read, write
+from minergy.model import Model
+from minergy.solvers import Expansion, Icm, Relaxation, minimize
+from minergy.solvers.duals.rounded import LARGE
+from minergy.topology import Graph, Grid, Topology
+from minergy.vision import Cutout, denoise, denoise_tv, segment, segment_model, stereo_model, stitch
+
+Steps = Iterator[tuple[str, Callable[[], Any]]]
+
+_TYPES = "uint8", "int16", "int32", "int64", "float32", "float64"
+
+
+def _topology(kind: str, sites: int) -> Topology:
+    side = math.isqrt(sites) + 1
+    grid = Grid((side, side))
+    return grid if kind == "grid" else Graph(grid.size, np.column_stack(grid.edge_list()[1:]))
+
+
+def _costs(shape: tuple[int, ...], dtype: str, highest: int = 50) -> Array:
+    return (np.random.default_rng(len(shape)).random(shape) * highest).astype(dtype)
+
+
+def _cut(kind: str, dtype: str, highest: int) -> None:
+    topology = _topology(kind, 2000)
+    capacity, (source, sink) = _costs(topology.edge_shape, dtype, highest), _costs((2, *topology.shape), dtype, highest)
+    network = Network(topology, capacity=capacity, source=source, sink=sink)
+    network.solve()
+    network.update([0], source=source.flat[1:2])
+    _ = network.solve().flow
+    ends = np.zeros((2, *topology.shape), dtype)
+    ends.flat[[0, -1]] = highest
+    Network(topology, capacity=capacity, source=ends[0], sink=ends[1]).solve()  # long paths take other kernels
+    minimize(Model(topology, np.stack([source, sink], axis=-1), weights=capacity))
+
+
+def _networks() -> Steps:
+    for kind in ("grid", "graph"):
+        for dtype in _TYPES:
+            yield f"cuts on a {kind} of {dtype}", partial(_cut, kind, dtype, 50)
+        for dtype in ("int32", "int64"):
+            yield f"cuts on a {kind} of large {dtype}", partial(_cut, kind, dtype, 10**6)
+
+
+def _all_stages(model: Model) -> None:
+    """What `auto` begins with, even if this model needs less."""
+    Relaxation(model).solve(2)
+    minimize(model, Expansion(cycles=1))
+
+
+def _label(kind: str, dtype: str, labels: int, costs: int) -> None:
+    topology = _topology(kind, costs // labels)
+    model = Model(topology, _costs((*topology.shape, labels), dtype), weights=_costs(topology.edge_shape, dtype, 20))
+    _all_stages(model)
+    minimize(model, Icm(cycles=1))
+    minimize(model)
+
+
+def _models() -> Steps:
+    for kind in ("grid", "graph"):
+        for dtype in _TYPES[2:]:
+            yield f"small models on a {kind} of {dtype}", partial(_label, kind, dtype, 3, 100)
+            for labels in (4, 8, 16):
+                yield f"{labels} labels on a {kind} of {dtype}", partial(_label, kind, dtype, labels, LARGE)
+
+
+def _scene(shape: tuple[int, ...], classes: int, channels: tuple[int, ...]) -> tuple[Array, Array]:
+    """A noisy image of stripes, and the class of each site."""
+    stripes = np.broadcast_to(np.arange(shape[-1]) * classes // shape[-1], shape)
+    return np.add(_costs((*shape, *channels), "uint8", 90).T, stripes.T * (160 // classes)).T.astype(np.uint8), stripes
+
+
+def _segment(shape: tuple[int, ...], classes: int, channels: tuple[int, ...]) -> None:
+    image, stripes = _scene(shape, classes, channels)
+    seeds = np.where(_costs(shape, "uint8") == 0, stripes + 1, 0)
+    odds = _costs((*shape, classes), "float32", 3) + (stripes[..., None] == np.arange(classes))
+    for model in (
+        segment_model(image, seeds=seeds),
+        segment_model(image, probabilities=odds / odds.sum(axis=-1, keepdims=True)),
+    ):
+        minimize(model)
+        if classes > 2:
+            _all_stages(model)
+    if classes == 2:
+        segment(image, box=(*(side // 4 for side in shape), *shape))
+        Cutout(image, seeds=seeds).stroke([(0,) * len(shape)], 2)
+
+
+def _stereo(count: int) -> None:
+    left = _costs((LARGE // count // 80 + 1, 80, 3), "uint8", 256)
+    _all_stages(model := stereo_model(left, np.roll(left, -2, axis=1), count))
+    minimize(model)
+
+
+def _tasks() -> Steps:
+    for name, shape, channels in (("picture", (120, 120), (3,)), ("scan", (24, 24, 24), ())):
+        for classes in (2, 3, 5):
+            yield f"segmenting a {name} into {classes}", partial(_segment, shape, classes, channels)
+    for count in (16, 32, 48, 64, 80):
+        yield f"stereo with {count} disparities", partial(_stereo, count)
+    image = _scene((64, 64), 3, (3,))[0]
+    yield "denoising", partial(denoise, image[..., 0])
+    yield "total variation", partial(denoise_tv, image[..., 0] / 255, 0.1)
+    masks = [np.broadcast_to(abs(np.arange(64) - middle) < 24, (64, 64)) for middle in (8, 32, 56)]
+    yield "stitching", partial(stitch, [image, image[::-1], image // 2], masks=masks)
+
+
+def _read_back(name: str, dtype: str, labels: int) -> None:
+    graph = _topology("graph", 200)
+    unary, weights = _costs((graph.size, labels), dtype), _costs(graph.edge_shape, dtype, 20)
+    is_network = name.endswith(".max")
+    thing = Network(graph, capacity=weights, source=unary[:, 0], sink=unary[:, 1]) if is_network else None
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, name), thing or Model(graph, unary, weights=weights))
+        found = read(Path(folder, name))
+    _ = found.solve() if isinstance(found, Network) else minimize(found)
+
+
+def _files() -> Steps:
+    yield "DIMACS files", partial(_read_back, "sample.max", "int64", 2)
+    yield "UAI files of two labels", partial(_read_back, "sample.uai", "float64", 2)
+    yield "UAI files of more labels", partial(_read_back, "sample.uai", "float64", 3)
+
+
+GROUPS: dict[str, Callable[[], Steps]] = {"networks": _networks, "models": _models, "tasks": _tasks, "files": _files}

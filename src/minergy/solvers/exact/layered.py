@@ -15,6 +15,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
+from minergy.flow.problem import PRECISION
 from minergy.model import Model
 from minergy.model.structure import convex_profile
 from minergy.solvers.base import Job, Step
@@ -23,7 +24,7 @@ from minergy.solvers.exact.columns import column_bytes, is_linear
 from minergy.solvers.exact.convex import convex_bytes, descend, is_all_convex
 from minergy.solvers.exact.ranges import label_ranges
 from minergy.solvers.exact.refinement import Refinement
-from minergy.solvers.exact.stack import Stack, stack_bytes, stack_shape
+from minergy.solvers.exact.stack import Stack, in_fixed_point, stack_bytes, stack_shape
 from minergy.solvers.exact.submodular import SubmodularSolver, last_word
 
 
@@ -81,6 +82,12 @@ def cut_layers(
 ) -> Generator[None, None, tuple[Array, float]]:
     """The lowest or highest optimum within the ranges by the smaller graph, and how far rounding can have moved it."""
     stacked, ragged = graph_bytes(model, low, high)
+    if stacked <= ragged and (rounded := in_fixed_point(model)):
+        stack = Stack(rounded[0], low, high, run)
+        labels, error = (yield from stack.cut(low, high, highest)), rounded[1]
+        if not stack.error and error <= PRECISION * abs(model.score(model.masked(labels))):
+            return labels, error
+        del stack, rounded
     graph = Stack(model, low, high, run) if stacked <= ragged else Refinement(model, low, high, run, coarse=False)
     return (yield from graph.cut(low, high, highest)), graph.error
 

@@ -74,6 +74,26 @@ def stack_bytes(shape: Shape, offsets: int, nodes: float) -> float:
     return nodes * (arrays + planes / 4 + 6)
 
 
+def in_fixed_point(model: Model) -> tuple[Model, float] | None:
+    """Fractional unaries and weights as whole numbers, which stack and cut four times as fast; None if they cannot be.
+
+    With that model comes how far its optimum can be from the true one, in the units of the given costs.
+    """
+    topology, profile = model.topology, convex_profile(model)
+    if model.integral or model.pairwise_extent.fractional or profile is None:
+        return None
+    dearest, unary = model.pairwise_extent.magnitude, model.unary_extent
+    pull = float(topology.degree * model.weights_extent.high)
+    span = min(pull * float(profile[-1] - profile[0]), math.inf if unary.infinite else unary.high - unary.low)
+    shift = 50 - math.frexp(6 * span + 2 * pull * float(np.diff(profile).max()))[1]  # `stack_shape` allows 2**52
+    if not (abs(shift) < 500 and max(pull, unary.magnitude) < 2.0**500):
+        return None
+    with np.errstate(over="ignore"):  # ignored entries may hold anything
+        costs, weights = (np.rint(read(x) * np.float64(2.0**shift)) for x in (model.unary, model.weights))
+    error = math.ldexp(topology.size + math.prod(topology.edge_shape) * dearest, -shift)
+    return model.replace(unary=costs, weights=weights), error
+
+
 class Stack:
     """A model within label ranges, of which `stack_shape` approves.
 

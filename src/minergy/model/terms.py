@@ -1,6 +1,7 @@
 """Higher-order terms: what every term must offer, and the explicit table."""
 
 from abc import ABC, abstractmethod
+from operator import lt
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,13 +61,14 @@ class Factor(Term):
         return not self.extent.fractional
 
     def check(self, topology: Topology, n_labels: int) -> None:
-        check_sites(self.sites, "a Factor's sites", topology)
+        if topology.mask is not None or max(self.sites.tolist(), default=0) >= topology.size:
+            check_sites(self.sites, "a Factor's sites", topology)
         if not all(0 < length <= n_labels for length in self.table.shape):
             raise InputError(f"a Factor's table has shape {self.table.shape}; each axis needs 1 to {n_labels} labels")
 
     def value(self, labels: Array) -> Number:
-        chosen = labels.flat[self.sites]
-        cost: Number = self.table[tuple(chosen)].item() if (chosen < self.table.shape).all() else np.inf
+        chosen = labels.flat[self.sites].tolist()  # on a few numbers, lists are several times faster than NumPy
+        cost: Number = self.table.item(*chosen) if all(map(lt, chosen, self.table.shape)) else np.inf
         return cost
 
     def __repr__(self) -> str:

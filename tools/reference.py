@@ -19,6 +19,7 @@ PARTS = {
     "solvers": "Solvers",
     "vision": "Tasks on images",
     "io": "Files",
+    "ahead": "Compiling ahead",
     "errors": "Errors",
 }
 HEAD = """# API reference

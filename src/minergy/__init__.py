@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from minergy.ahead import *  # noqa: F403
     from minergy.errors import *  # noqa: F403
     from minergy.flow import *  # noqa: F403
     from minergy.interop import *  # noqa: F403
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from minergy.vision import *  # noqa: F403
 
 # Each package's `__all__` is offered here. They load on first use, so that `minergy --help` does not wait for Numba.
-_PACKAGES = "errors", "topology", "flow", "interop", "model", "io", "solvers", "vision"
+_PACKAGES = "errors", "topology", "flow", "interop", "model", "io", "solvers", "vision", "ahead"
 
 
 def __getattr__(name: str) -> Any:

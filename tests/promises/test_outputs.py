@@ -12,6 +12,8 @@ from click.testing import CliRunner
 import minergy as mg
 from benchmarks.calls import model, network, picture
 from minergy.cli import main
+from minergy.cli.shell import Job
+from minergy.io.files import open_output
 from minergy.io.images import write_image
 
 resource = pytest.importorskip("resource")
@@ -107,3 +109,9 @@ def test_a_kill_in_mid_write_keeps_the_earlier_output(written):
     assert child.exitcode == -signal.SIGXFSZ
     assert before.items() <= contents(path.parent).items()
     write(path)
+
+
+def test_a_command_that_is_told_to_end_leaves_no_draft(tmp_path):
+    with pytest.raises(SystemExit, match="143"), Job(None, None, False, True), open_output(tmp_path / "labels.txt"):
+        signal.raise_signal(signal.SIGTERM)
+    assert not list(tmp_path.iterdir())

@@ -48,6 +48,12 @@ def threads_mask(shape):
     return abs(blobs(shape, 2, grain=24)) < 0.1
 
 
+def winding_mask(shape):
+    """One corridor, three sites wide, that runs down and up through the whole square."""
+    rows, columns = np.indices(shape)
+    return (columns % 4 < 3) | np.where(columns % 8 == 3, rows >= shape[0] - 3, rows < 3)
+
+
 def shell_mask(shape):
     """The skin of a ball, two voxels thick."""
     radius = np.sqrt(sum((axis - shape[0] / 2) ** 2 for axis in np.ogrid[tuple(map(slice, shape))]))
@@ -108,6 +114,7 @@ SITES = {
     "N x N x 3": lambda n: on_grid((*square(n / 3), 3)),
     "4-D": lambda n: on_grid((round(n**0.25),) * 4),
     "thin mask": lambda n: on_grid(square(n), 2, threads_mask(square(n))),
+    "winding corridor": lambda n: on_grid(square(n), 1, winding_mask(square(n))),
     "hollow ball": lambda n: on_grid(cube(n), 1, shell_mask(cube(n))),
     "shuffled mesh": shuffled_mesh,
     "four hubs": with_hubs,

@@ -26,7 +26,9 @@ def _network(sites, n, seeds_only=False, **options):
     model = inputs.model(sites, n, **options)
     if seeds_only:
         unary = np.zeros_like(model.unary).reshape(-1, 2)
-        unary[: len(unary) // 20, 0] = unary[-len(unary) // 20 :, 1] = 10**4
+        inside = np.arange(len(unary)).reshape(model.topology.shape)
+        inside = inside.ravel() if model.topology.mask is None else inside.T[model.topology.mask.T]
+        unary[inside[: len(inside) // 20], 0] = unary[inside[-len(inside) // 20 :], 1] = 10**4
         model = model.replace(unary=unary.reshape(model.unary.shape))
     topology, (sink, source) = model.topology, np.moveaxis(model.unary, -1, 0).copy()
 
@@ -83,7 +85,7 @@ def networks():
     for sites in ("square", "1-D", "N x 3", "shuffled mesh", "four hubs"):
         yield row(f"{sites}, strong smoothing", sites, weight=400)
     yield row("square, weak smoothing", "square", weight=3)
-    for sites in ("square", "1-D", "3 x N", "N x 3", "thin mask", "hollow ball", "power law"):
+    for sites in ("square", "1-D", "3 x N", "N x 3", "winding corridor", "hollow ball", "power law"):
         yield row(f"{sites}, seeds only", sites, seeds_only=True)
     for kind in ("matching", "random levels"):
         yield Case(kind, 20_000, "OR-Tools", partial(_classic, kind), exact=True)

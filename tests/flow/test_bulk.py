@@ -1,19 +1,11 @@
-"""The forests would mend a mistake of these methods unseen, at a cost in time only; so they are checked alone."""
+"""The forests would mend a mistake here unseen, at a cost in time only; so these are checked alone."""
 
 import numpy as np
-import pytest
 
 from minergy.flow import bulk
-from tests.flow.test_graph_engine import certify, check_invariant, random_engine
-
-
-@pytest.mark.parametrize("budget", [50, 10**6])
-def test_push_relabel_finishes_by_itself(budget):
-    rng = np.random.default_rng(0)
-    for _ in range(300):
-        engine, terminal = random_engine(rng, rng.choice([1, 2, 5, 20, 200]))
-        list(bulk.push_relabel(engine._allocate(), budget))
-        certify(engine, terminal)
+from minergy.flow.graph_engine import GraphEngine
+from minergy.topology import Graph
+from tests.flow.test_graph_engine import check_invariant, random_engine
 
 
 def test_diffusion_cancels_imbalances():
@@ -25,3 +17,11 @@ def test_diffusion_cancels_imbalances():
         check_invariant(engine, terminal)
         before, after = before + abs(terminal).sum(), after + abs(engine.excess).sum()
     assert after < before
+
+
+def test_an_edge_given_once_each_way_is_not_one_way():
+    path = np.c_[np.arange(300), np.arange(1, 301)]
+    for edges, share in (path, 1), (np.r_[path, path[:, ::-1]], 0):
+        engine = GraphEngine(Graph(301, edges), np.dtype(np.int32), symmetric=False)
+        engine.capacity[:] = 5
+        assert bulk.sample(engine._allocate(), engine.graph.ends) == (0, 1, share)

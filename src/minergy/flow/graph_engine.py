@@ -1,6 +1,6 @@
 """The max-flow engine for general graphs: the arrays of `engine.py`, driven through Excesses IBFS."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,17 @@ from minergy._run import Run
 from minergy.flow import bulk, eibfs
 from minergy.flow.engine import Engine
 from minergy.flow.forests import BUCKET, FOREST, NODE, NONE, State
+from minergy.flow.push_relabel import lighter_side, push_relabel
 from minergy.topology.graph import NEIGHBOUR, Graph
 
 BUDGET = 2_000_000  # arcs between yields: a tenth of a second if every one misses the cache
 FIRST_LEVELS = 64
 BULK_EDGES = 1000  # on smaller graphs the forests do it all
-NOISY, SWEEPS = 0.03, 2  # the share of bridges among the edges above which diffusion pays, and how often
+NOISY, SWEEPS = 0.03, 12  # the share of bridges among the edges above which diffusion pays, and the most sweeps
 SEEDED = 0.6  # the share of idle edges above which paths are long enough for push-relabel
-REPLANT, STRUGGLING = 2, 5  # orphans per node at which an update starts afresh, and push-relabel takes over
+DIRECTED = 0.2  # the share of one-way edges above which push-relabel takes the highest node first
+REPLANT, STRUGGLING = 2, 3  # orphans per node at which an update starts afresh, and push-relabel takes over
+HUB = 1000  # a degree that shortens paths so much that push-relabel needs few rounds, and takes over sooner
 
 
 class GraphEngine(Engine):
@@ -108,25 +111,22 @@ class GraphEngine(Engine):
         pending, self._pending = self._pending, None  # the forests are not whole until this ends
         can_push = len(state.flow) >= BULK_EDGES
         if pending is None or (pending and self._orphans() > REPLANT * n):
-            bridges, idle = bulk.sample(state, ends) if can_push else (0, 0)
-            if bridges > NOISY:
-                yield from self._diffuse(state)
-            elif idle > SEEDED:
+            if can_push and (yield from self._move_bulk(state)):
                 can_push = False
-                if (yield from bulk.push_relabel(state, BUDGET)) and goal == eibfs.EITHER:
+                if goal == eibfs.EITHER:
                     goal = eibfs.SOURCE  # the forests cannot meet any more, and this is the one that callers want
             eibfs.plant(state, ends)
         elif pending:
             eibfs.update(state, np.unique(np.concatenate(pending)))
-        budget = min(BUDGET, 4 * (n + len(ends)) + 10_000)
+        budget = min(BUDGET, n + len(ends) + 10_000)
         while (status := eibfs.search(state, goal, budget)) != eibfs.DONE:
             yield
             if status == eibfs.OUT_OF_BUCKETS:
                 twice_as_many = np.full(2 * len(state.buckets), np.array((NONE, NONE), BUCKET))
                 state = self._state = state._replace(buckets=twice_as_many)
-            elif can_push and self._orphans() > STRUGGLING * n:
+            elif can_push and self._orphans() > STRUGGLING * n / (3 if self.graph.degree > HUB else 1):
                 can_push = False
-                yield from bulk.push_relabel(state, BUDGET)
+                yield from push_relabel(state, BUDGET, lighter_side(state))
                 eibfs.plant(state, ends)
         self._pending = []
 
@@ -135,8 +135,21 @@ class GraphEngine(Engine):
         assert self._state is not None
         return int(sum(self._state.forests["effort"].tolist()))
 
+    def _move_bulk(self, state: State) -> Generator[None, None, bool]:
+        """Move what flow is cheaper to move without trees. Says whether that was all of it."""
+        bridges, idle, one_way = bulk.sample(state, self.graph.ends)
+        if bridges > NOISY:
+            yield from self._diffuse(state)
+        elif idle > SEEDED:
+            return (yield from push_relabel(state, BUDGET, lighter_side(state), one_way > DIRECTED))
+        return False
+
     def _diffuse(self, state: State) -> Iterator[None]:
-        m = len(state.flow)
-        for start in SWEEPS * [*range(0, m, BUDGET)]:
-            bulk.diffuse(state, self.graph.ends, start, min(start + BUDGET, m))
-            yield
+        """Sweep twice over the edges, and twice more for as long as they stay noisy."""
+        m, ends = len(state.flow), self.graph.ends
+        for _ in range(SWEEPS // 2):
+            for start in 2 * [*range(0, m, BUDGET)]:
+                bulk.diffuse(state, ends, start, min(start + BUDGET, m))
+                yield
+            if bulk.sample(state, ends)[0] <= NOISY:
+                break

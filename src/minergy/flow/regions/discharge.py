@@ -12,10 +12,10 @@ import numpy as np
 
 from minergy._arrays import INT16, INT64, Array
 from minergy._run import Run
-from minergy.flow import bulk
 from minergy.flow.fixed_point import sum_positive
 from minergy.flow.graph_engine import BUDGET, GraphEngine
 from minergy.flow.grid_engine import GridEngine
+from minergy.flow.push_relabel import CUT_OFF, push_relabel
 from minergy.topology import Graph, Grid, Topology
 
 FAR = 2**30
@@ -37,11 +37,11 @@ class _DrainingGraph(GraphEngine):
         state = self._state = self._state or self._allocate()
         self.changed()
         supply = sum_positive(self.excess)
-        while not (yield from bulk.push_relabel(state, BUDGET)):
+        while not (yield from push_relabel(state, BUDGET)):
             pass
         if sum_positive(self.excess) < supply:  # with nothing left to push, this makes the heights exact again
-            yield from bulk.push_relabel(state, BUDGET)
-        return np.asarray(state.level != bulk.CUT_OFF)
+            yield from push_relabel(state, BUDGET)
+        return np.asarray(state.level != CUT_OFF)
 
 
 RegionEngine = _DrainingGrid | _DrainingGraph

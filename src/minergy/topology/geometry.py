@@ -1,9 +1,12 @@
 """What the graph constructors share: distinct pairs, coinciding points and lengths."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_numbers, refuse
+from minergy._arrays import Array, as_numbers, for_kernel, refuse
+from minergy._jit import kernel
 from minergy.errors import InputError
 
 
@@ -18,44 +21,91 @@ def as_points(values: ArrayLike, name: str) -> Array:
     return points
 
 
+def sort_keys(keys: Array) -> tuple[Array, Array]:
+    """Int64 keys of 0 or more in ascending order, and the places that they came from; ties keep their order."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)) >> (63 - bits):
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys << bits  # NumPy sorts values several times faster than it sorts indices
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & ((1 << bits) - 1)
+
+
+def changes(values: Array) -> Array:
+    """Whether each entry starts a run of equal ones."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def run_starts(starts: Array) -> Array:
+    """For each entry of a sequence, where its run starts. `starts[i]` says that entry i starts one."""
+    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+
+
+def pair_keys(a: Array, b: Array, n: int) -> Array:
+    """A number for each unordered pair of nodes below n, which sorts as (low, high) does."""
+    keys: Array = np.minimum(a, b, dtype=np.int64) << n.bit_length()
+    keys |= np.maximum(a, b)
+    return keys
+
+
+def pairs_of(keys: Array, n: int) -> Array:
+    """The distinct ones among sorted `pair_keys`, as rows (low, high)."""
+    keys = keys[changes(keys)]
+    pairs = np.empty((len(keys), 2), np.int32)
+    pairs[:, 0], pairs[:, 1] = keys >> n.bit_length(), keys & ((1 << n.bit_length()) - 1)
+    return pairs
+
+
 def distinct_pairs(a: Array, b: Array, n: int) -> tuple[Array, Array]:
     """The distinct unordered pairs among nodes below n, as sorted rows (low, high), and the row of each given pair."""
-    keys, rows = np.unique(np.minimum(a, b).astype(np.int64) * n + np.maximum(a, b), return_inverse=True)
-    return np.column_stack(np.divmod(keys, max(n, 1))), rows
+    keys, order = sort_keys(pair_keys(a, b, n))
+    rows = np.empty_like(order)
+    rows[order] = np.cumsum(changes(keys)) - 1
+    return pairs_of(keys, n), rows
 
 
-def run_starts(changes: Array) -> Array:
-    """For each entry of a sequence, where its run starts. `changes[i]` says that entry i starts one."""
-    return np.maximum.accumulate(np.where(changes, np.arange(len(changes)), 0))
+def _suspects(points: Array) -> Array:
+    """The points that share a hash with another, ascending: all that have copies, and hardly any more."""
+    hashes = np.zeros(len(points), np.uint64)
+    for axis in points.T:
+        hashes ^= (axis + 0.0).view(np.uint64)  # adding 0.0 clears a -0.0
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    keys, order = sort_keys((hashes >> np.uint64(len(points).bit_length() + 1)).view(np.int64))
+    repeats, shared = np.flatnonzero(~changes(keys)), np.zeros(len(points), bool)
+    shared[order[repeats]] = shared[order[repeats - 1]] = True
+    return np.flatnonzero(shared)
 
 
 def copies(points: Array) -> tuple[Array, Array]:
     """For each point, the first at the same position, and how many at that position come before it."""
-    order = np.lexsort(points.T)
-    changes = np.ones(len(points), bool)
-    changes[1:] = (points[order[1:]] != points[order[:-1]]).any(axis=1)
-    starts, (firsts, ranks) = run_starts(changes), np.empty((2, len(points)), np.int64)
-    firsts[order], ranks[order] = order[starts], np.arange(len(points)) - starts
+    order = _suspects(points)
+    order = order[np.lexsort(points[order].T)]
+    moved = np.ones(len(order), bool)
+    moved[1:] = (points[order[1:]] != points[order[:-1]]).any(axis=1)
+    starts, firsts, ranks = run_starts(moved), np.arange(len(points)), np.zeros(len(points), np.int64)
+    firsts[order], ranks[order] = order[starts], np.arange(len(order)) - starts
     return firsts, ranks
 
 
-def dots(a: Array, b: Array) -> Array:
-    """The scalar product of each row of `a` with the same row of `b`."""
-    products: Array = np.einsum("ij,ij->i", a, b)
-    return products
-
-
-def norms(vectors: Array) -> Array:
-    """The length of each row."""
-    return np.sqrt(dots(vectors, vectors))
+@kernel
+def _measure_edges(points: Array, edges: Array, lengths: Array) -> None:
+    for edge in range(len(edges)):
+        square = 0.0
+        for axis in range(points.shape[1]):
+            square += (points[edges[edge, 0], axis] - points[edges[edge, 1], axis]) ** 2
+        lengths[edge] = math.sqrt(square)
 
 
 def edge_lengths(points: Array, edges: Array) -> Array:
-    """The distance between the ends of each edge, in memory that does not grow with the dimension."""
-    squares = np.zeros(len(edges))
-    for axis in points.T:
-        squares += (axis[edges[:, 0]] - axis[edges[:, 1]]) ** 2
-    return np.sqrt(squares)
+    """The distance between the ends of each edge."""
+    lengths = np.empty(len(edges))
+    _measure_edges(for_kernel(points), for_kernel(edges, np.int32), lengths)
+    return lengths
 
 
 def totals(index: Array, values: Array, size: int) -> Array:

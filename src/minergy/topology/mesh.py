@@ -1,6 +1,6 @@
 """Graphs on the vertices or the faces of a polygon mesh, with the lengths and angles that weights are made from.
 
-A *side* is one face's use of an edge of the mesh. Sorting the sides by edge brings neighbouring faces together.
+Sorting the faces' sides (see `faces.py`) by the edge that they lie on brings neighbouring faces together.
 """
 
 from collections.abc import Sequence
@@ -12,10 +12,19 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, first
 from minergy.errors import InputError
-from minergy.topology.geometry import as_points, copies, distinct_pairs, dots, edge_lengths, norms, run_starts, totals
+from minergy.topology.faces import Faces, measure_faces, turns
+from minergy.topology.geometry import (
+    as_points,
+    changes,
+    copies,
+    edge_lengths,
+    pair_keys,
+    pairs_of,
+    run_starts,
+    sort_keys,
+    totals,
+)
 from minergy.topology.graph import Graph
-
-SLIVER = 1e-12  # area over squared perimeter, below which a face's normal is rounding noise
 
 
 class MeshGraph(NamedTuple):
@@ -37,13 +46,6 @@ class MeshGraph(NamedTuple):
     areas: Array
 
 
-class _Sides(NamedTuple):
-    face: Array
-    edge: Array
-    direction: Array  # of unit length, as the face runs along the edge
-    sign: Array  # 1 where that is from the lower vertex to the higher, else -1
-
-
 def _corners(faces: Any, n: int) -> tuple[Array, Array]:
     """The vertices of all faces end to end, and the number in each face."""
     if isinstance(faces, (list, tuple)) and all(hasattr(face, "__len__") for face in faces):
@@ -58,42 +60,29 @@ def _corners(faces: Any, n: int) -> tuple[Array, Array]:
         raise InputError(f"faces[{first(sizes < 3)[0]}] has {sizes[sizes < 3][0]} vertices; a face needs 3 or more")
     if corners.ndim != 1:
         raise InputError("faces holds coordinates or nested lists; each face must list the indices of its vertices")
-    if (bad := ~((corners >= 0) & (corners < n) & (corners % 1 == 0))).any():
+    whole = corners.dtype.kind != "f" or corners == np.rint(corners)
+    if (bad := ~((corners >= 0) & (corners < n) & whole)).any():
         hint = "; they seem to count from 1, so subtract 1" if (corners.min(), corners.max()) == (1, n) else ""
         face = np.searchsorted(np.cumsum(sizes), bad.argmax(), side="right")
         raise InputError(f"faces[{face}] holds {corners[bad][0]}; a vertex index must be from 0 to {n - 1}{hint}")
     return corners.astype(np.int64), sizes
 
 
-def _unit(vectors: Array, lengths: Array) -> Array:
-    """Vectors over their lengths, and zero for a length of zero."""
-    scaled: Array = vectors / np.where(lengths > 0, lengths, np.inf)[:, None]
-    return scaled
+def _neighbours(faces: Faces, sides: Array, edge: Array) -> tuple[Array, Array, Array]:
+    """Pairs of sides whose faces follow each other around an edge, and that edge: a pair for two faces, else a ring.
 
-
-def _turn(a: Array, b: Array, axis: Array) -> Array:
-    """The angle about `axis` from `a` to `b`, and 0 if either is zero."""
-    angles: Array = np.arctan2(dots(np.cross(a, b), axis) + 0.0, dots(a, b) + 0.0)  # adding 0.0 clears a -0.0
-    return angles
-
-
-def _neighbours(sides: _Sides, normals: Array) -> tuple[Array, Array]:
-    """Pairs of sides whose faces follow each other around an edge: one pair for two faces, else a ring."""
-    order = np.argsort(sides.edge, kind="stable")
-    edge, face = sides.edge[order], sides.face[order]
-    order = order[(np.diff(edge, prepend=-1) != 0) | (np.diff(face, prepend=-1) != 0)]  # a folded face counts once
-    edge = sides.edge[order]
-    starts, crowd = run_starts(np.diff(edge, prepend=-1) != 0), np.bincount(edge)[edge]
-    ring = np.flatnonzero(crowd > 2)
-    own, lead = order[ring], order[starts[ring]]
-    facing = [normals[sides.face[side]] * sides.sign[side, None] for side in (lead, own)]
-    turns = _turn(facing[0], facing[1], sides.direction[lead])
-    order[ring] = own[np.lexsort((turns, edge[ring]))]
-    places = np.arange(len(order))
-    last = places == starts + crowd - 1
-    paired = ~last | (crowd > 2)
-    a, b = order[paired], order[np.where(last, starts, places + 1)[paired]]
-    return np.minimum(a, b), np.maximum(a, b)
+    `sides` are sorted by `edge`, and then by number.
+    """
+    if not (counted := changes(edge) | changes(faces.face[sides])).all():  # a folded face counts once
+        sides, edge = sides[counted], edge[counted]
+    crowd = np.bincount(edge)[edge]
+    pair, ring = np.flatnonzero(crowd == 2)[::2], np.flatnonzero(crowd > 2)
+    own, starts = sides[ring], run_starts(changes(edge[ring]))
+    own = own[np.lexsort((turns(faces, own[starts], own, opposed=False), edge[ring]))]
+    following = np.arange(1, len(ring) + 1)
+    other = own[np.where(following == starts + crowd[ring], starts, following)]
+    a, b = np.append(sides[pair], np.minimum(own, other)), np.append(sides[pair + 1], np.maximum(own, other))
+    return a, b, edge[np.append(pair, ring)]
 
 
 def mesh_graph(
@@ -121,34 +110,22 @@ def mesh_graph(
     if points.shape[1] not in (2, 3):
         raise InputError(f"vertices has shape {points.shape}; expected shape (n, 3) or (n, 2)")
     points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
-    tails, sizes = _corners(faces, len(points))
+    n, (corners, sizes) = len(points), _corners(faces, len(points))
+    mesh = measure_faces(points, copies(points)[0][corners] if nodes == "faces" else corners, sizes)
+    real = np.flatnonzero(mesh.tail != mesh.head)
+    keys, order = sort_keys(pair_keys(mesh.tail, mesh.head, n)[real])
+    edges, sides, edge = pairs_of(keys, n), real[order], np.cumsum(changes(keys)) - 1
+    a, b, shared = _neighbours(mesh, sides, edge)
+    bends, lengths = turns(mesh, a, b, opposed=True), edge_lengths(points, edges)
     if nodes == "faces":
-        tails = copies(points)[0][tails]
-    face, ends, following = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes), np.arange(1, len(tails) + 1)
-    following[ends - 1] = ends - sizes
-    heads = tails[following]
-
-    centres = totals(face, points[tails], len(sizes)) / sizes[:, None]
-    spokes, steps = points[tails] - centres[face], points[heads] - points[tails]
-    spans = totals(face, np.cross(spokes, steps), len(sizes)) / 2
-    areas, step_lengths = norms(spans), norms(steps)
-    normals = _unit(spans, np.where(areas > SLIVER * totals(face, step_lengths, len(sizes)) ** 2, areas, 0))
-
-    real = np.flatnonzero(tails != heads)
-    edges, edge = distinct_pairs(tails[real], heads[real], len(points))
-    sides = _Sides(face[real], edge, _unit(steps, step_lengths)[real], np.sign(heads - tails)[real])
-    a, b = _neighbours(sides, normals)
-    agreeing = normals[sides.face[b]] * -(sides.sign[a] * sides.sign[b])[:, None]  # as if wound like its neighbour
-    bends = _turn(normals[sides.face[a]], agreeing, sides.direction[a])
-    if nodes == "faces":
-        pairs = np.column_stack([sides.face[a], sides.face[b]])
-        order = np.lexsort(pairs.T[::-1])
-        graph = Graph(len(sizes), pairs[order])
-        return MeshGraph(graph, edge_lengths(centres, graph.edges), step_lengths[real[a[order]]], bends[order], areas)
+        order = sort_keys(pair_keys(mesh.face[a], mesh.face[b], len(sizes)))[1]
+        graph = Graph(len(sizes), np.column_stack([mesh.face[a[order]], mesh.face[b[order]]]))
+        return MeshGraph(
+            graph, edge_lengths(mesh.centres, graph.edges), lengths[shared[order]], bends[order], mesh.areas
+        )
 
     convex, concave = np.zeros((2, len(edges)))
-    np.maximum.at(convex, edge[a], bends)
-    np.minimum.at(concave, edge[a], bends)
-    borders = totals(edge, norms(spokes + steps / 2)[real], len(edges))
-    angles, shares = np.where(convex >= -concave, convex, concave), totals(tails, (areas / sizes)[face], len(points))
-    return MeshGraph(Graph(len(points), edges), edge_lengths(points, edges), borders, angles, shares)
+    np.maximum.at(convex, shared, bends)
+    np.minimum.at(concave, shared, bends)
+    borders, shares = totals(edge, mesh.reach[sides], len(edges)), totals(mesh.tail, (mesh.areas / sizes)[mesh.face], n)
+    return MeshGraph(Graph(n, edges), lengths, borders, np.where(convex >= -concave, convex, concave), shares)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from minergy._arrays import Array
 from minergy._run import require_memory
 from minergy.errors import InputError
-from minergy.topology.geometry import as_points, copies, distinct_pairs, edge_lengths
+from minergy.topology.geometry import as_points, copies, edge_lengths, pair_keys, pairs_of
 from minergy.topology.graph import Graph
 
 PAIR_BYTES = 96
+LEAF = 16  # points in a leaf of the tree
 QUERIES_AT_ONCE = 2**14  # Ctrl-C is heard between them
 
 
@@ -35,9 +36,10 @@ def _nearest(points: Array, k: int) -> tuple[Array, Array]:
     n = len(points)
     require_memory(PAIR_BYTES * n * k, f"a graph of {n:,} points with k={k:,}")
     # A tree cannot split coinciding points, and scanners put all their misses at one. No query needs over k + 1.
-    kept = np.flatnonzero(copies(points)[1] <= k)
-    tree, found = KDTree(points[kept]), np.empty((n, k + 1), np.int64)
-    near_to_near = np.append(kept[tree.indices], np.setdiff1d(np.arange(n), kept, assume_unique=True))
+    spare = copies(points)[1] > k
+    kept = np.flatnonzero(~spare)
+    tree, found = KDTree(points[kept], LEAF), np.empty((n, k + 1), np.int64)
+    near_to_near = np.append(kept[tree.indices], np.flatnonzero(spare))
     for start in range(0, n, QUERIES_AT_ONCE):
         part = near_to_near[start : start + QUERIES_AT_ONCE]
         found[part] = kept[tree.query(points[part], k + 1)[1]]
@@ -49,7 +51,7 @@ def _nearest(points: Array, k: int) -> tuple[Array, Array]:
 def _within(points: Array, radius: float) -> tuple[Array, Array]:
     from scipy.spatial import KDTree
 
-    tree, sample = KDTree(points), points[:: len(points) // 256 + 1]
+    tree, sample = KDTree(points, LEAF), points[:: len(points) // 256 + 1]
     expected = int(tree.query_ball_point(sample, radius, return_length=True).mean() * len(points) / 2)
     require_memory(PAIR_BYTES * expected, f"radius={radius:g}, which joins some {expected:,} pairs of points,")
     pairs = tree.query_pairs(radius, output_type="ndarray")
@@ -85,6 +87,8 @@ def point_graph(points: ArrayLike, k: int | None = None, *, radius: float | None
         raise InputError(f"points reaches {abs(cloud).max():.3g}, whose square overflows; leave out such points")
     # The tree rounds distances in its own way, so it looks a little further and `lengths` has the last word.
     a, b = _within(cloud, limit * (1 + 1e-12)) if k is None else _nearest(cloud, min(int(k), n - 1))
-    edges = distinct_pairs(a, b, n)[0]
+    edges = pairs_of(np.sort(pair_keys(a, b, n)), n)
     lengths = edge_lengths(cloud, edges)
-    return PointGraph(Graph(n, edges[lengths <= limit]), lengths[lengths <= limit])
+    if not (near := lengths <= limit).all():
+        edges, lengths = edges[near], lengths[near]
+    return PointGraph(Graph(n, edges), lengths)

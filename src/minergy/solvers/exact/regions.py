@@ -20,8 +20,9 @@ from minergy._arrays import Array, Number
 from minergy._run import Run
 from minergy.errors import FileError, InfeasibleError, InputError
 from minergy.flow.regions.folder import claimed
+from minergy.flow.regions.ledger import Ledger
 from minergy.flow.regions.partition import Partition, partition
-from minergy.flow.regions.sweeps import Coordinator, Ledger, Sweep
+from minergy.flow.regions.sweeps import Coordinator, Sweep
 from minergy.model import Distance, Model
 from minergy.model.bricks import chunk_shape
 from minergy.model.costs import add_up

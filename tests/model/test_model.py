@@ -11,7 +11,8 @@ GRID = mg.Grid((2, 3))
 
 @pytest.mark.parametrize("block", [3, 2**18])
 def test_energy_equals_its_definition_whatever_the_block_size(block, monkeypatch):
-    monkeypatch.setattr("minergy.model.model.BLOCK", block)
+    monkeypatch.setattr("minergy.model.walk.BLOCK", block)
+    monkeypatch.setattr("minergy.model.checks.BLOCK", block)
     for seed in range(200):
         rng = np.random.default_rng(seed)
         model = random_model(rng)
@@ -38,7 +39,8 @@ def test_zero_times_inf_is_zero():
 
 
 def test_computed_costs_are_read_by_window_and_equal_arrays(monkeypatch):
-    monkeypatch.setattr("minergy.model.model.BLOCK", 50)
+    monkeypatch.setattr("minergy.model.walk.BLOCK", 50)
+    monkeypatch.setattr("minergy.model.checks.BLOCK", 50)
     rng, grid, sizes = np.random.default_rng(0), mg.Grid((20, 30), 2), []
     arrays = rng.integers(0, 30, (20, 30, 2)), rng.integers(0, 9, grid.edge_shape)
     unary, weights = (mg.Computed(x.shape, x.dtype, lambda w, x=x: sizes.append(x[w].size) or x[w]) for x in arrays)

@@ -20,6 +20,7 @@ from minergy.flow.parametric import thresholds
 from minergy.model import Distance, Model
 from minergy.model.binary import BinaryTables, cut_form
 from minergy.model.costs import read, weigh
+from minergy.solvers.exact.pieces import cropped, shrunk, surroundings
 from minergy.topology import Grid
 from minergy.topology.base import Window
 
@@ -194,19 +195,7 @@ def _free_part(model: Model) -> tuple[Window, Model]:
     grid, whole = model.topology, tuple(slice(0, n) for n in model.topology.shape)
     if not isinstance(grid, Grid) or model.fixed is None or not (free := model.fixed < 0).any():
         return whole, model
-    spans = []
-    for axis, reach in enumerate(np.abs(grid.offsets).max(axis=0, initial=0).tolist()):
-        used = np.flatnonzero(free.any(axis=tuple(other for other in range(grid.ndim) if other != axis)))
-        spans.append(slice(max(int(used[0]) - reach, 0), min(int(used[-1]) + reach + 1, grid.shape[axis])))
-    window = tuple(spans)
-    if window == whole:
+    if surroundings(grid, box := shrunk(whole, free)) == whole:
         return whole, model
-    edges, mask = (slice(0, len(grid.offsets)), *window), None if grid.mask is None else grid.mask[window]
-    shared = isinstance(model.pairwise, Distance) or len(model.pairwise.shape) == 2
-    return window, Model(
-        Grid(free[window].shape, offsets=grid.offsets, spacing=grid.spacing, mask=mask),
-        read(model.unary, window),
-        model.pairwise if shared else read(model.pairwise, edges),  # type: ignore[arg-type]
-        read(model.weights, edges if model.weights.shape else ()),
-        fixed=model.fixed[window],
-    )
+    part, window, _ = cropped(model, box)
+    return window, part.replace(fixed=model.fixed[window])

@@ -25,6 +25,12 @@ class Piece(NamedTuple):
     inner: Array
 
 
+def shrunk(box: Window, wanted: Array) -> Window:
+    """The smallest box around the sites of this one at which `wanted` is not zero. There must be one."""
+    used = (np.flatnonzero(wanted.any(axis=tuple(set(range(len(box))) - {axis}))) for axis in range(len(box)))
+    return tuple(slice(s.start + int(x[0]), s.start + int(x[-1]) + 1) for s, x in zip(box, used, strict=True))
+
+
 def surroundings(grid: Grid, box: Window) -> Window:
     """The box, grown to hold the neighbours of its sites."""
     reach = abs(grid.offsets[np.array(grid.steps) != 0]).max(axis=0, initial=0).tolist()
@@ -32,15 +38,18 @@ def surroundings(grid: Grid, box: Window) -> Window:
 
 
 def cropped(model: Model, box: Window) -> Piece:
-    """A box of a grid whose edges share one table."""
+    """A box of a grid, without `fixed` and terms."""
     whole = model.topology
     assert isinstance(whole, Grid)
     outer = surroundings(whole, box)
     inner = np.zeros([span.stop - span.start for span in outer], bool)
     inner[_within(box, outer)] = True
-    grid = Grid(inner.shape, offsets=whole.offsets, mask=None if whole.mask is None else whole.mask[outer])
-    weights = _crop(model.weights, (slice(0, len(whole.offsets)), *outer)) if model.weights.shape else model.weights
-    return Piece(Model(grid, _crop(model.unary, outer), model.pairwise, weights), outer, inner)
+    edges, mask = (slice(0, len(whole.offsets)), *outer), None if whole.mask is None else whole.mask[outer]
+    grid, pairwise = Grid(inner.shape, offsets=whole.offsets, spacing=whole.spacing, mask=mask), model.pairwise
+    if not isinstance(pairwise, Distance) and len(pairwise.shape) > 2:
+        pairwise = _crop(pairwise, edges)
+    weights = _crop(model.weights, edges) if model.weights.shape else model.weights
+    return Piece(Model(grid, _crop(model.unary, outer), pairwise, weights), outer, inner)
 
 
 def gathered(model: Model, sites: Array) -> Piece:

@@ -23,9 +23,10 @@ from minergy.model import Model
 from minergy.model.costs import BLOCK, add_up, read, weigh
 from minergy.model.spread import Spread
 from minergy.model.structure import convex_profile
+from minergy.model.walk import block_weights, has_edge_tables
 from minergy.solvers.exact.columns import column_bytes, is_linear
 from minergy.solvers.exact.on_disk import ColumnsOnDisk, StackOnDisk
-from minergy.solvers.exact.pieces import Piece, cropped, gathered, halves, surroundings
+from minergy.solvers.exact.pieces import Piece, cropped, gathered, halves, shrunk, surroundings
 from minergy.solvers.exact.ranges import label_ranges, site_windows
 from minergy.solvers.exact.refinement import Refinement, expected_heights
 from minergy.solvers.exact.regions import Regions
@@ -74,7 +75,7 @@ class Sweeper:
         self.model, self.coarse, self.most_sites = model, coarse, most_sites or math.inf
         self.linear, self.error, self.solved = is_linear(convex_profile(model)), 0.0, 0
         self.site_bytes = model.n_labels * np.dtype(model.unary.dtype).itemsize
-        self.table_bytes = 24 * model.n_labels**2 * (len(getattr(model.pairwise, "shape", ())) > 2)
+        self.table_bytes = 24 * model.n_labels**2 * has_edge_tables(model)
         resident = _PER_SITE * model.topology.size + _RESERVE
         run.require_memory(resident + _RESERVE // 4, "even the smallest window")
         self.run = _Confined(run.threads)
@@ -134,7 +135,7 @@ class Sweeper:
                 parts.append(exact_sum(model.pair_costs(block, a[:, None], b[None]).min(axis=(0, 1))))
             else:
                 gap = np.maximum(low[block.tails] - high[block.heads], low[block.heads] - high[block.tails])
-                costs = weigh(read(model.weights, block.slots if model.weights.shape else ()), profile[gap.clip(0)])
+                costs = weigh(block_weights(model, block), profile[gap.clip(0)])
                 parts.append(exact_sum(costs if block.real is None else costs[block.real]))
         return add_up(parts)
 
@@ -143,7 +144,7 @@ class Sweeper:
         assert isinstance(grid, Grid)
         if not (count := np.count_nonzero(heights)):
             return
-        ragged, box = self._ragged_bytes(heights), _shrunk(box, heights)
+        ragged, box = self._ragged_bytes(heights), shrunk(box, heights)
         del heights
         stacked = math.inf if self.coarse else self._stacked_bytes(surroundings(grid, box))
         excess = max(min(stacked, ragged) / self.budget, count / self.most_sites)
@@ -221,12 +222,6 @@ class Sweeper:
             self.high[index] = np.where(inner, found[-1], high)
         self.solved += inner.size
         return True
-
-
-def _shrunk(box: Window, heights: Array) -> Window:
-    """The smallest box around the open sites."""
-    used = (np.flatnonzero(heights.any(axis=tuple(set(range(len(box))) - {axis}))) for axis in range(len(box)))
-    return tuple(slice(s.start + int(x[0]), s.start + int(x[-1]) + 1) for s, x in zip(box, used, strict=True))
 
 
 def _divided(box: Window, excess: float, turn: float) -> Iterator[Window]:

@@ -1,0 +1,127 @@
+"""What the constructor of `Model` refuses. Costs are checked block by block, so that a store is never loaded whole."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minergy._arrays import Number, as_indices, as_numbers, check_shape, first, frozen, integer_type, is_boolean, refuse
+from minergy._survey import Extent
+from minergy.errors import InfeasibleError, InputError
+from minergy.model.costs import BLOCK, Costs, as_costs, check_costs, locate, read, weigh
+from minergy.model.potentials import Distance
+from minergy.model.terms import Term
+from minergy.model.walk import block_weights, edge_block_size, edge_parts, fixed_in, has_edge_tables, site_parts
+from minergy.topology.base import Topology
+
+if TYPE_CHECKING:
+    from minergy.model.model import Model
+
+LabelCosts = tuple[tuple[tuple[int, ...], Number], ...]
+
+
+def checked_fixed(model: "Model", fixed: Any) -> Costs:
+    """A store as it is; an array in the narrowest type, with -1 outside the mask."""
+    pins = as_costs(fixed, "fixed")
+    in_memory = isinstance(pins, np.ndarray)
+    if is_boolean(fixed) if in_memory else pins.dtype == bool:
+        raise InputError("fixed is boolean; give a label per site and -1 where free, as np.where(mask, label, -1)")
+    if in_memory:
+        return frozen(model.checked_labels(read(pins), "fixed", -1).astype(integer_type(model.n_labels), order="C"))
+    check_shape(pins, "fixed", model.topology.shape)
+    for window, real in () if _vouched(pins) else site_parts(model):
+        block = read(pins, window)
+        bad = ~((block >= -1) & (block < model.n_labels) & (block % 1 == 0)) & (True if real is None else real)
+        if bad.any():
+            site, wanted = locate(window, first(bad)), f"a whole number from -1 to {model.n_labels - 1}"
+            raise InputError(f"fixed{list(site)} is {block[first(bad)]}; it must be {wanted}")
+    return pins
+
+
+def checked_extents(model: "Model") -> tuple[Extent, Extent, Extent]:
+    """Those of the unaries, the weights and the pairwise costs, refusing wrong shapes, NaN and -inf."""
+    unary = _vouched(model.unary) or check_costs(model.unary, "unary", site_parts(model))
+    check_shape(model.weights, "weights", (), model.topology.edge_shape)
+    weights = _vouched(model.weights) or _edge_extent(model, model.weights, "weights", ())
+    return unary, weights, _pairwise_extent(model)
+
+
+def _edge_extent(model: "Model", costs: Costs, name: str, shared_shape: tuple[int, ...]) -> Extent:
+    if costs.shape == shared_shape:
+        return check_costs(costs, name)
+    size = max(BLOCK // math.prod(shared_shape), 1)
+    return check_costs(costs, name, ((block.slots, block.real) for block in edge_parts(model, size)))
+
+
+def _pairwise_extent(model: "Model") -> Extent:
+    if isinstance(model.pairwise, Distance):
+        largest = model.pairwise.largest(model.n_labels)
+        return Extent(0, largest, fractional=largest % 1 != 0)
+    square = model.n_labels, model.n_labels
+    check_shape(model.pairwise, "pairwise", square, (*model.topology.edge_shape, *square))
+    return _edge_extent(model, model.pairwise, "pairwise", square)
+
+
+def check_signs(model: "Model") -> None:
+    """Refuse a negative number times inf."""
+    weights, pairwise = model.weights_extent, model.pairwise_extent
+    if isinstance(model.pairwise, Distance):
+        return
+    if (weights.low < 0 and pairwise.infinite) or (weights.infinite and pairwise.low < 0):
+        for block in model.topology.edge_blocks(edge_block_size(model)):
+            tables = read(model.pairwise, block.slots if has_edge_tables(model) else ())
+            ends = (weigh(block_weights(model, block), end((-2, -1))) for end in (tables.min, tables.max))
+            if np.any(bad := (np.minimum(*ends) == -np.inf) & (True if block.real is None else block.real)):
+                edge = f" on edge {list(locate(block.slots, first(bad)))}" if np.ndim(bad) else ""
+                raise InputError(f"weights times pairwise is -inf{edge}; only a positive number may multiply inf")
+
+
+def check_domains(model: "Model") -> None:
+    """Refuse a site that has no label left."""
+    for window, real in site_parts(model) if model.unary_extent.infinite else ():
+        allowed = read(model.unary, window) < np.inf
+        if model.pins is not None:
+            fixed = fixed_in(model, window, real)[..., None]
+            allowed &= (fixed < 0) | (fixed == np.arange(model.n_labels))
+        if np.any(empty := ~allowed.any(axis=-1) & (True if real is None else real)):
+            site = locate(window, first(empty))
+            what = "every label" if model.pins is None or read(model.pins, site) < 0 else "the fixed label"
+            raise InfeasibleError(f"infeasible: unary{list(site)} is inf for {what}; allow that site a label")
+
+
+def _vouched(costs: Costs) -> Extent | None:
+    """A store that knows bounds on its values says so, which spares a pass over all of it."""
+    extent = getattr(costs, "extent", None)
+    return extent if isinstance(extent, Extent) else None
+
+
+def checked_label_costs(label_costs: Any, n_labels: int) -> LabelCosts:
+    """Either form of `label_costs` as pairs, without those that can never be charged."""
+    if label_costs is None:
+        return ()
+    paired = isinstance(label_costs, (list, tuple)) and all(isinstance(x, (list, tuple)) for x in label_costs)
+    if paired and any(len(pair) != 2 for pair in label_costs):
+        raise InputError("label_costs must be one cost per label, or pairs of a set of labels and a cost")
+    costs = as_numbers([cost for _, cost in label_costs] if paired else label_costs, "label_costs")
+    check_shape(costs, "label_costs", (len(label_costs) if paired else n_labels,))
+    refuse(~(costs >= 0), costs, "label_costs", "a label cost must be 0 or more")
+    checked = []
+    for i, cost in enumerate(costs.tolist()):
+        group = label_costs[i][0] if paired else i
+        labels = as_indices(
+            list(group) if isinstance(group, Iterable) else [group], f"label_costs[{i}][0]", 0, n_labels - 1
+        )
+        if cost and labels.size:
+            checked.append((tuple(np.unique(labels).tolist()), cost))
+    return tuple(checked)
+
+
+def checked_terms(terms: Iterable[Term], topology: Topology, n_labels: int) -> tuple[Term, ...]:
+    """The terms, once each has agreed to the model."""
+    checked = tuple(terms) if isinstance(terms, Iterable) else (terms,)
+    for i, term in enumerate(checked):
+        if not isinstance(term, Term):
+            raise InputError(f"terms[{i}] is a {type(term).__name__}; it must be a Term, such as Factor(sites, table)")
+        term.check(topology, n_labels)
+    return checked

@@ -81,7 +81,7 @@ from benchmarks.suites.exact import stereo
 from minergy.solvers.exact.coarse import CoarseToFine
 from minergy.solvers.exact.layered import Layered
 from minergy.solvers.exact.windows import Windows
-for warm_up in (Layered(), Windows(sites=100), CoarseToFine()):
+for warm_up in (Layered(), Windows(sites=100), CoarseToFine(always=True)):
     mg.minimize(stereo((24, 32, 21), mg.{prior}(), {weight}, True), warm_up)
 model = stereo({shape}, mg.{prior}(), {weight}, True)
 import ctypes; ctypes.CDLL(None).malloc_trim(0)

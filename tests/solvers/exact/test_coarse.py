@@ -9,16 +9,24 @@ from tests.submodular_models import check_exact, stereo_like, submodular_model
 
 def test_the_lowest_optimum_equals_brute_force():
     for seed in range(150):
-        check_exact(submodular_model(seed), CoarseToFine())
+        check_exact(submodular_model(seed), CoarseToFine(always=seed % 4 > 0))
 
 
 @pytest.mark.parametrize("pairwise", [mg.Linear(), mg.Quadratic()])
 @pytest.mark.parametrize("limit", [None, 4e6])
-def test_it_equals_the_layered_cut(pairwise, limit):
+@pytest.mark.parametrize("always", [False, True])
+def test_it_equals_the_layered_cut(pairwise, limit, always):
     model = stereo_like((30, 36), 24, pairwise, 1)
-    result = mg.minimize(model, CoarseToFine(), memory_limit=limit)
+    result = mg.minimize(model, CoarseToFine(always), memory_limit=limit)
     assert result.status == "optimal"
     assert np.array_equal(result.labels, mg.minimize(model, Layered()).labels)
+
+
+@pytest.mark.parametrize(("count", "always", "groups"), [(24, False, False), (24, True, True), (3000, False, True)])
+def test_labels_are_grouped_where_that_saves_memory(count, always, groups):
+    result = mg.minimize(stereo_like((3, 4), count, mg.Quadratic(), 1), CoarseToFine(always))
+    assert result.status == "optimal"
+    assert (len(result.history) > 2) == groups
 
 
 def two_wells(shape):

@@ -19,8 +19,10 @@ from minergy.solvers.base import Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.exact.arcs import Cells
 from minergy.solvers.exact.columns import Columns, column_bytes
+from minergy.solvers.exact.layered import Layered
 from minergy.solvers.exact.ranges import label_ranges
 from minergy.solvers.exact.refinement import Refinement, expected_heights
+from minergy.solvers.exact.stack import FIRST_BAND, stack_bytes, stack_shape
 from minergy.solvers.exact.submodular import SubmodularSolver, last_word, safe_bound, unattainable
 from minergy.solvers.exact.windows import Windows
 from minergy.solvers.result import Result
@@ -35,14 +37,22 @@ class CoarseToFine(SubmodularSolver):
     """Exact for submodular energies. It saves memory, not time, and most where the prior is not linear.
 
     Each round gives a bound and a labelling. If the graph outgrows `memory_limit`, it goes on inside `Windows`.
+
+    Parameters
+    ----------
+    always : group the labels even where that saves nothing. By default they are left single if their graph is the
+        smaller one, as it is for a convex prior on a `Grid` up to some hundreds of labels.
     """
 
     name: ClassVar[str] = "coarse-to-fine"
+    always: bool = False
 
     def ordered_steps(self, model: Model, job: Job) -> Iterator[Step]:
-        windows = Windows(coarse=True)
+        low, high = label_ranges(model)
+        coarse = self.always or _coarse_bytes(model, low, high) < _stacked_bytes(model, low, high)
+        windows = Windows(coarse=coarse)
         try:
-            yield from _rounds(model, job.run)
+            yield from _rounds(model, low, high, job.run) if coarse else Layered().ordered_steps(model, job)
             return
         except TooLargeError:
             if job.run.memory_limit is None or windows.obstacle(model):
@@ -50,11 +60,20 @@ class CoarseToFine(SubmodularSolver):
         yield from windows.ordered_steps(model, job)
 
 
-def _rounds(model: Model, run: Run) -> Iterator[Step]:
-    low, high = label_ranges(model)
+def _coarse_bytes(model: Model, low: Array, high: Array) -> float:
     sites, edges = model.topology.size, math.prod(model.topology.edge_shape)
     tall = float(expected_heights(np.mean(high - low)))
-    run.require_memory(column_bytes(sites, edges, sites * tall, edges * tall**2), "the coarse graph")
+    return column_bytes(sites, edges, sites * tall, edges * tall**2)
+
+
+def _stacked_bytes(model: Model, low: Array, high: Array) -> float:
+    levels = int(high.max() - low.min())
+    shape = stack_shape(model, levels, 2 * FIRST_BAND)
+    return math.inf if shape is None else stack_bytes(shape, model.topology.degree // 2, low.size * levels)
+
+
+def _rounds(model: Model, low: Array, high: Array, run: Run) -> Iterator[Step]:
+    run.require_memory(_coarse_bytes(model, low, high), "the coarse graph")
     state = Refinement(model, low, high, run, coarse=True)
     while True:
         yield from ticking(state.choose())

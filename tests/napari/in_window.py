@@ -233,6 +233,24 @@ def test_the_users_layers_are_never_written(viewer, widget):
     assert (viewer.layers.selection.active, own.mode) == (own, "paint")
 
 
+@pytest.mark.parametrize("when", ["in the middle of a drag", "while the widget is closed"])
+def test_paint_on_the_result_survives(viewer, widget, when):
+    strokes, result = start(viewer, widget)
+    settle(widget)
+    if "closed" in when:
+        viewer.window.remove_dock_widget(widget)
+        result.paint((80, 70), 9)
+        viewer.window.add_dock_widget(widget, name="again")
+        wait(widget.isVisible)
+    with result.block_history():
+        if "drag" in when:
+            result.paint((80, 70), 9)
+        strokes.paint((45, 105), 1)
+        settle(widget)
+    assert result.data[80, 70] == 9
+    assert viewer.layers["a segmentation [1]"].data[45, 105] == 1
+
+
 def test_each_image_keeps_its_strokes_and_its_result(viewer, widget):
     strokes, first = start(viewer, widget)
     settle(widget)

@@ -149,6 +149,7 @@ class SegmentWidget(QWidget):
 
     def _shut(self) -> None:
         self._closed, self._session = True, None
+        self._results = {}  # what happens to them from now on goes unseen
         self._list_links.clear()
         self._pair_links.clear()
         self._watch.stop()
@@ -168,7 +169,8 @@ class SegmentWidget(QWidget):
         ids = {_id(layer) for layer in present}
         self._results = {pair: result for pair, result in self._results.items() if _id(result) in ids}
         for pair, result in self._results.items():
-            self._list_links.add(result, ("paint", "data"), partial(self._let_go, pair))
+            # "paint" comes only at the end of a drag, and "labels_update" as soon as it shows.
+            self._list_links.add(result, ("labels_update", "paint", "data"), partial(self._let_go, pair))
 
         images = [layer for layer in reversed(present) if isinstance(layer, Image)]
         self.image.offer(images, _id(self.image.layer or self._viewer.layers.selection.active))

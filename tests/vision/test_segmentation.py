@@ -32,6 +32,23 @@ def test_strokes_find_the_disc_and_keep_their_values(image):
     assert mg.segment_model(image, seeds=SEEDS).energy(result.labels == 200) == result.energy == result.bound
 
 
+@pytest.mark.parametrize("image", [COLOUR, GREY])
+@pytest.mark.parametrize("alpha", [[], [255]])
+def test_strokes_in_colour_are_not_taken_for_a_thin_volume(image, alpha):
+    red, blue = [219, 0, 0, *alpha], [0, 0, 255, *alpha]
+    seeds = ((SEEDS == 3)[..., None] * red + (SEEDS == 200)[..., None] * blue).astype(np.uint8)
+    with pytest.raises(mg.InputError, match="like a colour picture") as refusal:
+        mg.segment(image, seeds=seeds)
+    advised = eval(str(refusal.value).partition("as in ")[2].partition(", or")[0])
+    assert iou(mg.segment(image, seeds=advised).labels == 2, DISC) > 0.97
+
+
+def test_a_thin_volume_needs_a_spacing_only_if_its_seeds_could_be_paint():
+    seeds = np.dstack([0 * SEEDS, SEEDS, 0 * SEEDS])
+    assert mg.segment(COLOUR, seeds=seeds, spacing=(1, 1, 1)).labels.shape == COLOUR.shape
+    assert mg.segment(COLOUR, seeds=seeds.clip(max=9)).labels.shape == COLOUR.shape
+
+
 def test_the_result_is_the_best_of_all_labellings():
     image, seeds = COLOUR[28:31, 25:29], np.array([[1, 0, 0, 0], [0] * 4, [0, 0, 0, 2]])
     model = mg.segment_model(image, seeds=seeds, smoothness=2)

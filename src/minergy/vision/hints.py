@@ -19,6 +19,8 @@ from minergy.vision.task import check_setting, image_grid
 MAX_SEED_CLASSES = 255
 _MOST_CHANNELS = 4  # an axis this short may hold colours as well as slices
 
+_DARKEST_PAINT = 64
+
 
 class Request(NamedTuple):
     """The arguments of `segment` that shape the model."""
@@ -106,6 +108,7 @@ def _from_probabilities(request: Request, probabilities: ArrayLike, pixels: Arra
 
 def _from_seeds(request: Request, seeds: ArrayLike, pixels: Array) -> Draft:
     marks = as_indices(seeds, "seeds", -(2**62), 2**62)
+    _refuse_paint(marks, pixels, request.spacing)
     channels, inside = channels_first(pixels, marks.shape, request.channel_axis, "seeds"), _inside(marks, request.mask)
     values, strokes = _classes(marks, inside)
     grid = request.grid(marks.shape, "seeds", 20 + 4 * len(strokes), inside)
@@ -114,6 +117,16 @@ def _from_seeds(request: Request, seeds: ArrayLike, pixels: Array) -> Draft:
         pinned.ravel()[sites] = label
     costs = stroke_costs(grid, normalised(channels), strokes, request.smoothness, request.locality)
     return _finished(grid, costs, pinned, channels, values)
+
+
+def _refuse_paint(marks: Array, pixels: Array, spacing: ArrayLike | None) -> None:
+    """Strokes in colour would pass for the seeds of a thin volume, with a class for each level of a channel."""
+    coloured = marks.shape[2:] in ((3,), (4,)) and pixels.ndim <= 3 and marks.max(initial=0) >= _DARKEST_PAINT
+    if coloured and (spacing is None or as_numbers(spacing, "spacing").shape != (3,)):
+        raise InputError(
+            f"seeds has shape {marks.shape}, like a colour picture; give one number per pixel, as in "
+            "(seeds == red).all(-1) + 2 * (seeds == blue).all(-1), or pass spacing=(1, 1, 1) for a thin volume"
+        )
 
 
 def _inside(marks: Array, mask: ArrayLike | None) -> Array | None:

@@ -53,7 +53,20 @@ def test_the_picture_tells_labels_apart(count):
     labels = np.random.default_rng(0).integers(-1, count, (30, 40))
     colours = picture(result(labels)) @ [1 << 16, 1 << 8, 1]
     assert len(np.unique(colours)) == len(np.unique(colours * 100 + labels)) == count + 1
-    assert (picture(result(np.stack([0 * labels, labels, 0 * labels]))) == picture(result(labels))).all()
+    for axis in range(3):
+        assert np.array_equal(
+            picture(result(np.stack([0 * labels, labels, 0 * labels], axis))), picture(result(labels))
+        )
+
+
+def test_real_labels_are_grey_only_outside_the_mask():
+    grey = (picture(result(np.array([[-1, 0.5, np.nan]]))) == 128).all(axis=-1)
+    assert grey.tolist() == [[False, False, True]]
+
+
+@pytest.mark.parametrize(("shape", "size"), [((200, 150), (144, 192)), ((3, 4), (192, 144)), ((1, 5000), (192, 2))])
+def test_pictures_have_one_size(shape, size):
+    assert 'width="{}" height="{}"'.format(*size) in result(np.zeros(shape, int))._repr_html_()
 
 
 def test_large_labels_stay_small_on_the_page():

@@ -48,7 +48,8 @@ def text_table(rows: Rows) -> str:
 def html_table(title: str, rows: Rows, labels: Any) -> str:
     """The rows, beside a picture of 2-D labels or of the middle slice of 3-D ones."""
     cells = "".join(
-        f'<tr><th>{html.escape(name)}</th><td style="text-align:left">{html.escape(value)}</td></tr>'
+        f'<tr><th style="text-align:right">{html.escape(name)}</th>'
+        f'<td style="text-align:left">{html.escape(value)}</td></tr>'
         for name, value in rows.items()
     )
     table = f"<table><caption>{html.escape(title)}</caption>{cells}</table>"
@@ -78,11 +79,14 @@ def _picture(labels: Any) -> str:
         return ""
     from PIL import Image
 
-    plane, caption = (labels, "labels") if labels.ndim == 2 else (labels[len(labels) // 2], "the middle slice")
+    plane, caption = labels, "labels"
+    if labels.ndim == 3:  # the shortest axis holds a scan's slices, a batch's images or a picture's channels
+        axis = int(np.argmin(labels.shape))
+        plane, caption = np.moveaxis(labels, axis, 0)[labels.shape[axis] // 2], f"the middle slice of axis {axis}"
     step = -(-max(plane.shape) // _SIDE)
     plane, file = plane[::step, ::step], io.BytesIO()
     Image.fromarray(_coloured(plane)).save(file, "PNG")
-    height, width = (side * (_SIDE // max(plane.shape)) for side in plane.shape)
+    height, width = (-(-side * _SIDE // max(plane.shape)) for side in plane.shape)
     return (
         f'<img alt="{caption}" title="{caption}" width="{width}" height="{height}" style="image-rendering:pixelated" '
         f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
@@ -90,9 +94,10 @@ def _picture(labels: Any) -> str:
 
 
 def _coloured(plane: Array) -> Array:
-    """RGB with a colour for each of a few values, or else a ramp over their order. A lowest value of -1 is grey."""
-    values, ranks = np.unique(plane, return_inverse=True)
-    count = len(values) - (outside := int(values[0] == -1))
+    """RGB with a colour for each of a few values, or else a ramp over their order. Sites outside a mask are grey."""
+    real = plane.dtype.kind == "f"
+    values, ranks = np.unique(np.where(np.isnan(plane), -np.inf, plane) if real else plane, return_inverse=True)
+    count = len(values) - (outside := int(values[0] == (-np.inf if real else -1)))
     stops = np.linspace(0, len(RAMP) - 1, count)
     ramp = np.transpose([np.interp(stops, range(len(RAMP)), channel) for channel in np.transpose(RAMP)])
     colours = [(128, 128, 128)] * outside + list(PALETTE if count <= len(PALETTE) else ramp)

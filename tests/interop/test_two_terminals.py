@@ -130,3 +130,9 @@ def test_a_cut_prints_and_pickles():
     assert repr(cut) == "NodeCut(value=2, status='optimal', 2 of 4 nodes on the source side)"
     assert "2 of 4 nodes" in cut._repr_html_()
     assert cut.flow == {"0": {"1": 2}, "1": {"2": 2}, "2": {"3": 2}, "3": {}}
+
+
+def test_the_answer_is_indexed_like_that_of_networkx():
+    graph = nx.karate_club_graph()
+    cut, expected = (peer.minimum_cut(graph, 0, 33, "weight") for peer in (mg, nx))
+    assert (cut[0], cut[1]) == expected

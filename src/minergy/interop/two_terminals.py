@@ -86,6 +86,9 @@ class NodeCut:
         left = self._with_ends(self._cut.largest_source_side)
         return iter((self.value, (self._side(left), self._side(~left))))
 
+    def __getitem__(self, index: int) -> Any:
+        return tuple(self)[index]
+
     def __repr__(self) -> str:
         return f"NodeCut(value={self.value}, status={self.status!r}, {self._rows()['source side']} on the source side)"
 

@@ -14,6 +14,7 @@ from benchmarks.survey import functions, solvers, tasks
 from benchmarks.survey.clock import LIMIT, Timing, guarded
 
 TINY = 256
+PATIENCE = 1.25, 0.4  # the forecasts, in limits, up to which minergy and the other call try the largest size
 TABLES = solvers.TABLES | tasks.TABLES | functions.TABLES
 COLUMNS = ["Case", "Beside", f"{TINY} sites", "Usual sites", "Usual", "Ten times", "Growth", "Energy ratio"]
 
@@ -31,10 +32,15 @@ def _cell(ours, theirs):
     return f"{duration(ours.seconds)} ({'> ' * math.isinf(theirs.seconds)}{text})"
 
 
+def _forecast(tiny, usual):
+    """The seconds at the largest size, of which a fixed cost such as start-up is paid only once."""
+    return usual.seconds + 9 * (usual.seconds - min(tiny.seconds, usual.seconds))
+
+
 def _row(case):
     skipped, found = Timing(math.nan), []
     for n in (min(TINY, case.usual // 4), case.usual, 10 * case.usual):
-        fits = [len(found) < 2 or found[1][side].seconds < LIMIT / slack for side, slack in enumerate((8, 25))]
+        fits = [len(found) < 2 or _forecast(found[0][i], found[1][i]) < PATIENCE[i] * LIMIT for i in (0, 1)]
         if not fits[0]:
             found.append((skipped, skipped))
             continue

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from minergy.solvers.exact.bit_codes import BitCodes
 from minergy.solvers.exact.codes import recognise_codes
 from minergy.vision.edge_classes import edge_classes, edge_classes_model
 from tests.brute_force import optima
@@ -35,6 +36,18 @@ def test_the_result_is_the_optimum_of_the_model(shape, count):
     model = edge_classes_model(**given)
     assert recognise_codes(model).answer != "no"
     assert edge_classes(**given).energy == optima(model.replace(pairwise=model.pairwise[:]))[0]
+
+
+@pytest.mark.parametrize("shape", [(1,), (40,), (1, 7), (9, 1), (13, 17), (4, 5, 6)])
+@pytest.mark.parametrize("count", [2, 6])
+def test_the_cut_of_the_bits_equals_bit_codes_on_the_model(shape, count):
+    rng = np.random.default_rng(2)
+    given = {"costs": rng.random((*shape, count)), "edges": rng.random((len(shape), *shape)), "smoothness": 0.05}
+    codes = {2: [2, 0, 1, 3], 6: [6, 0, 2, 1, 4, 5, 3, 7]}[count]
+    result, expected = edge_classes(**given), edge_classes(**given, solver=BitCodes(codes))
+    assert (result.status, result.energy, result.bound) == ("optimal", expected.energy, expected.energy)
+    assert np.array_equal(result.labels, expected.labels)
+    assert result.proven.shape == shape
 
 
 def test_a_flat_image_gets_one_class():

@@ -5,7 +5,9 @@ to the neighbour's other bits, which favours another class. The codes of all zer
 cannot be barred: they are the two extra classes, and mean "undecided". With two classes this is roof duality.
 """
 
-from typing import Any
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +16,6 @@ from minergy._arrays import Array, as_numbers, check_shape, refuse
 from minergy.errors import InputError
 from minergy.model import Computed, Model
 from minergy.solvers import Result
-from minergy.solvers.exact.bit_codes import BitCodes
 from minergy.solvers.exact.codes import Canonical, Magnet, spins
 from minergy.topology import Grid
 from minergy.vision.pixels import as_image
@@ -24,6 +25,20 @@ _CODES = {2: [0b01, 0b10, 0b00, 0b11], 6: [0b001, 0b011, 0b010, 0b110, 0b100, 0b
 """The code of each class. Of six grey levels, neighbours differ in one bit."""
 _UNIT = 256  # integer steps in a cost of 1
 _LARGEST = 1e4
+
+
+class _Energy(NamedTuple):
+    """Per edge, each pair of bits that differ costs `keep` if both have one place in the code, else `change`."""
+
+    grid: Grid
+    codes: list[int]
+    unary: Array
+    keep: Array
+    change: Array
+
+    @property
+    def bits(self) -> int:
+        return len(self.codes).bit_length() - 1
 
 
 def edge_classes(
@@ -63,8 +78,13 @@ def edge_classes(
     [0, 0, 1, 1]
     """
     run = check_options(options)
-    model = edge_classes_model(image, levels, costs=costs, edges=edges, smoothness=smoothness, reward=reward)
-    return within_limits(model, {"solver": BitCodes(np.argsort(_CODES[model.n_labels - 2])), **options}, run)
+    energy = _energy(image, levels, costs, edges, smoothness, reward)
+    if "solver" in options:
+        return within_limits(_class_model(energy), options, run)
+    result = within_limits(_bit_model(energy), {"solver": "cut", **options}, run)
+    codes = np.tensordot(1 << np.arange(energy.bits), result.labels, 1)
+    classes = np.argsort(energy.codes).astype(result.labels.dtype)[codes]
+    return replace(result, labels=classes, proven=np.asarray(result.proven.all(axis=0)))
 
 
 def edge_classes_model(
@@ -77,6 +97,17 @@ def edge_classes_model(
     reward: float = 0.5,
 ) -> Model:
     """The integer model that `edge_classes` minimises. Its unaries are the nearest that one cut can hold."""
+    return _class_model(_energy(image, levels, costs, edges, smoothness, reward))
+
+
+def _energy(
+    image: ArrayLike | None,
+    levels: int | ArrayLike,
+    costs: ArrayLike | None,
+    edges: ArrayLike | None,
+    smoothness: float,
+    reward: float,
+) -> _Energy:
     for value, name, most in ((smoothness, "smoothness", _LARGEST), (reward, "reward", 1)):
         check_setting(value, name)
         if value > most:
@@ -95,7 +126,9 @@ def edge_classes_model(
     check_shape(strength, "edges", grid.edge_shape)
     strength = np.where(grid.edge_mask(), strength, 0).astype(np.float64)
     refuse(~((strength >= 0) & (strength <= 1)), strength, "edges", "it must be from 0 to 1")
-    return Model(grid, _unaries(own, codes), _tables(strength, codes, smoothness, reward))
+    shares = 1 - strength, reward * strength / (len(codes).bit_length() - 2)
+    keep, change = (np.rint(_UNIT * smoothness * share).astype(np.int32) for share in shares)
+    return _Energy(grid, codes, _unaries(own, codes), keep, change)
 
 
 def _in_steps(image: Array, levels: int | ArrayLike) -> tuple[Array, Array]:
@@ -139,15 +172,34 @@ def _nearest(rows: Array, codes: list[int]) -> Array:
     return np.asarray(unary - unary.min(axis=1, keepdims=True))
 
 
-def _tables(edges: Array, codes: list[int], smoothness: float, reward: float) -> Computed:
-    signs = spins(len(codes).bit_length() - 1)[codes].astype(np.int32)
-    bits, sums = signs.shape[1], signs.sum(axis=1, dtype=np.int32)
+def _class_model(energy: _Energy) -> Model:
+    grid, codes, unary, keep, change = energy
+    signs = spins(bits := energy.bits)[codes].astype(np.int32)
+    sums = signs.sum(axis=1, dtype=np.int32)
     same = (bits - signs @ signs.T) // 2  # how many bits differ from the neighbour's same bit, and from its others
     other = (bits**2 - np.outer(sums, sums)) // 2 - same
-    keep, change = (np.rint(_UNIT * smoothness * x).astype(np.int32) for x in (1 - edges, reward * edges / (bits - 1)))
 
     def window(index: tuple[slice, ...]) -> Array:
         slots, labels = (*index[:-2], None, None), index[-2:]
         return np.asarray(keep[slots] * same[labels] + change[slots] * other[labels])
 
-    return Computed((*edges.shape, len(codes), len(codes)), np.int32, window)
+    return Model(grid, unary, Computed((*grid.edge_shape, len(codes), len(codes)), np.int32, window))
+
+
+def _bit_model(energy: _Energy) -> Model:
+    """The same energy on a grid of bits, whose first axis is the place in the code. It needs no tables."""
+    grid, bits = energy.grid, energy.bits
+    cost = {code: energy.unary[..., label] for label, code in enumerate(energy.codes)}
+    across = [(d, k) for k in range(grid.ndim) for d in range(1 - bits, bits)]
+    offsets = [[d] + [0] * grid.ndim for d in range(1, bits)] + [[d, *grid.offsets[k]] for d, k in across]
+    unary, weights = np.zeros((bits, *grid.shape, 2), np.int32), np.zeros((len(offsets), bits, *grid.shape), np.int32)
+    unary[0] = cost[0][..., None]
+    for i in range(bits):
+        unary[i, ..., 1] += cost[1 << i] - cost[0]
+    for i, j in combinations(range(bits), 2):
+        weights[j - i - 1, i] = pull = (cost[1 << i] + cost[1 << j] - cost[0] - cost[1 << i | 1 << j]) // 2
+        unary[i, ..., 1] -= pull
+        unary[j, ..., 1] -= pull
+    for plane, (d, k) in enumerate(across, bits - 1):
+        weights[plane] = (energy.change if d else energy.keep)[k]
+    return Model(Grid((bits, *grid.shape), offsets=offsets), unary, weights=weights)

@@ -81,6 +81,12 @@ def test_huge_seeds_and_edges_leave_small_costs_their_say():
     assert network.thresholds() == pytest.approx([1e18, 2e-3, 2e-3, -1e18], rel=1e-12)
 
 
+def test_a_huge_flow_in_one_group_leaves_the_others_their_precision():
+    graph = mg.Graph(5, [(0, 1), (2, 3), (3, 4)])
+    network = mg.Network(graph, capacity=[1e18, 1e-3, 1e-3], source=[4e18, 0, 9e-3, 4e-3, 0])
+    assert network.thresholds() == pytest.approx([3e18, 1e18, 8e-3, 4e-3, 1e-3], rel=1e-12)
+
+
 def test_no_nodes_and_bad_slopes():
     assert mg.Network(mg.Graph(0, []), capacity=1).thresholds().shape == (0,)
     assert mg.Network(mg.Grid((0, 3)), capacity=1).thresholds().shape == (0, 3)

@@ -28,6 +28,8 @@ from minergy.topology import Graph, Grid, Topology
 
 RANGE = 2.0**24
 """How far the largest edge may lie above the small costs for one fixed-point unit to serve all rounds."""
+CLASS_BITS = 16
+"""Beyond that, groups share a unit if their terminals add up to within so many bits of each other."""
 EVERY_LEVEL = (-math.inf, math.inf)
 
 
@@ -75,7 +77,7 @@ def thresholds(
         if closing and math.isinf(level) and ((g.slope > 0) | np.isinf(g.balance)).all():
             side = g.balance == np.inf if level > 0 else g.balance > -np.inf
         else:
-            side = yield from cutter.cut(nodes, edges)
+            side = yield from cutter.cut(nodes, edges, not closing)
         nodes = nodes[: groups.close_whole(g, nodes, side, closing)]
         kept, cut = groups.sever(g, edges, side, severed)
         edges = edges[:kept]
@@ -93,15 +95,14 @@ class _KeptFlow:
         limit = edge_limit(INT64, topology.degree) // 2  # so that a terminal's limit can be a float
         shift = limit.bit_length() - 1 - math.frexp(largest or _small_cost(g))[1]
         self.form = fixed_format(shift, limit)
-        for given, rows in ((g.capacity, engine.capacity), (g.reverse, engine.reverse))[
-            : 2 - (g.reverse is g.capacity)
-        ]:
+        against = [] if g.reverse is g.capacity else [(g.reverse, engine.reverse)]
+        for given, rows in [(g.capacity, engine.capacity), *against]:
             for values, row in zip(given.reshape(rows.shape), rows, strict=True):
                 load_edges(values, row, self.form)
         self.loaded = np.zeros(topology.size, np.int64)
         self.previous = np.arange(topology.size, dtype=np.uint32)
 
-    def cut(self, nodes: Array, edges: Array) -> Generator[None, None, Array]:
+    def cut(self, nodes: Array, edges: Array, grouped: bool) -> Generator[None, None, Array]:
         engine, limit = self.engine, float(terminal_limit(INT64) // 2 + 1)
         groups.move_terminals(self.g, self.previous, *self.form[:2], limit, self.loaded, engine.excess)
         self.previous = nodes.copy()
@@ -119,10 +120,23 @@ class _FreshFlow:
     def __init__(self, topology: Topology, g: Groups, largest: float, run: Run) -> None:
         self.g, self.run = g, run
 
-    def cut(self, nodes: Array, edges: Array) -> Generator[None, None, Array]:
+    def cut(self, nodes: Array, edges: Array, grouped: bool) -> Generator[None, None, Array]:
+        """Groups of very different sizes are cut apart, since a huge flow in one would coarsen the unit for all."""
         g, balance = self.g, np.zeros(len(self.g.level))
         groups.write_terminals(g, nodes, balance)
-        graph = Graph(len(balance), np.stack([edges["tail"], edges["head"]], axis=1))
+        classes, side = np.zeros(len(balance), np.int32), balance > 0
+        if grouped:
+            sizes = np.bincount(g.root[nodes], np.abs(balance[nodes]), len(balance))
+            classes[nodes] = np.where(sizes < np.inf, np.frexp(sizes)[1] // CLASS_BITS, 2**10)[g.root[nodes]]
+        at_edges = classes[edges["tail"]]
+        for size in np.unique(at_edges):
+            members = classes == size
+            found = yield from self._source_side(np.where(members, balance, 0), edges[at_edges == size])
+            np.copyto(side, found, where=members)
+        return side
+
+    def _source_side(self, balance: Array, edges: Array) -> Generator[None, None, Array]:
+        g, graph = self.g, Graph(len(balance), np.stack([edges["tail"], edges["head"]], axis=1))
         capacity, reverse = g.capacity[edges["slot"]], g.reverse[edges["slot"]]
         extent = survey(capacity).join(survey(reverse))
         problem = Problem(graph, capacity, reverse, balance, None, extent, False, self.run)

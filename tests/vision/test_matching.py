@@ -77,3 +77,11 @@ def test_tsukuba_has_fewer_bad_pixels_than_the_benchmarks_optimum(data):
     )
     truth = truth.reshape(*left.shape[:2], -1)[..., 0] / 16
     assert np.mean(abs(stereo(left, right, 16).labels - truth)[truth > 0] > 1) < 0.0443
+
+
+@pytest.mark.parametrize("gain", [0.95, 0.7])
+def test_a_smooth_sky_survives_a_change_of_exposure(gain):
+    y, x = np.indices((120, 220))
+    scene = np.where(y < 60, 170 + 0.25 * x + 0.3 * y + 3 * np.sin(x / 9 + y / 7), 0.8 * samples.grass()[:120, :220])
+    left, right = np.random.default_rng(2).normal([scene[:, :200], gain * scene[:, 4:204]], 2).round()
+    assert np.mean(abs(stereo(left, right, 24).labels - 4) > 1) < 0.02

@@ -1,8 +1,9 @@
 """Stereo: the disparity of each pixel of the left picture of a rectified pair.
 
 A match costs its difference in colour, up to a limit, plus the number of neighbours whose order of brightness it
-changes. The first is sharp at object borders; the second survives changes of exposure. Neighbouring disparities
-pay a truncated linear cost, which is lower where the left picture has contrast.
+changes. The first is sharp at object borders. The second does not depend on exposure, so its best matches serve to
+equalise the two pictures first. Neighbouring disparities pay a truncated linear cost, which is lower where the left
+picture has contrast.
 
 Zabih and Woodfill, "Non-parametric local transforms for computing visual correspondence", ECCV 1994;
 Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", PAMI 2001.
@@ -26,7 +27,7 @@ from minergy.solvers.base import Solver
 from minergy.solvers.table import SOLVERS
 from minergy.topology import Grid
 from minergy.vision.contrast import contrast_weights
-from minergy.vision.pixels import BLOCK, as_picture, normalised
+from minergy.vision.pixels import BLOCK, as_picture, normalised, sample_sites
 from minergy.vision.task import check_count, check_options, check_setting, memory_left, relabelled
 from minergy.vision.tiles import Tiles, working_bytes
 
@@ -34,6 +35,8 @@ _RADIUS = 2  # of the census window, whose 24 comparisons cost 1 each
 _COLOUR_GAIN, _COLOUR_LIMIT = 200, 12  # the cost of a difference over the whole range of values, and its limit
 _UNSEEN = 17  # a match outside the right picture: worse than a good one, better than a wrong one
 _EDGE_FLOOR, _CAP = 0.2, 4
+_TONES, _MATCHES_PER_TONE = 16, 16  # the medians that a line is fitted through, and the fewest matches behind each
+_DISTINCT = 2.0  # tones nearer than this, in units of cost, say nothing about a gain
 
 
 class _Pair(NamedTuple):
@@ -144,8 +147,41 @@ def _lazy_model(
     weights = contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, float(smoothness)), _EDGE_FLOOR)
     planes *= np.float32(_COLOUR_GAIN / len(planes))
     pair = _Pair(planes, np.stack([_census(picture.sum(axis=0, dtype=np.float64)) for picture in (one, other)]))
+    _match_exposure(pair, np.array(shifts))
     volume = _Volume((*grid.shape, len(shifts)), np.int16, partial(_costs, pair, np.array(shifts)))
     return Model(grid, volume, Linear(cap), weights), grid.size * 8 * (len(one) + 1) + weights.nbytes
+
+
+def _match_exposure(pair: _Pair, shifts: Array) -> None:
+    """Undo the right picture's gain and offset in place. In a smooth sky they would look like a large disparity."""
+    y, x, there = _surest_matches(pair.codes, shifts)
+    if len(x) < _TONES * _MATCHES_PER_TONE:
+        return
+    (height, width), (dy, dx) = pair.codes.shape[1:], np.indices((3, 3)).reshape(2, -1, 1) - 1
+    patches = [(y + dy).clip(0, height - 1) * width + (column + dx).clip(0, width - 1) for column in (x, there)]
+    for left, right in pair.colours:
+        wanted, found = left.take(patches[0]).mean(axis=0), right.take(patches[1]).mean(axis=0)
+        groups = np.argsort(wanted + found, kind="stable")[: len(x) // _TONES * _TONES].reshape(_TONES, -1)
+        tones, errors = np.median(np.stack([found, wanted - found])[:, groups], axis=-1)
+        rises, runs = np.subtract.outer(errors, errors), np.subtract.outer(tones, tones)
+        gain = np.median(rises[apart] / runs[apart]) if (apart := runs > _DISTINCT).any() else np.float32(0)
+        right *= 1 + gain
+        right += np.median(errors - gain * tones)
+
+
+def _surest_matches(codes: Array, shifts: Array) -> tuple[Array, Array, Array]:
+    """The row and both columns of the quarter of a sample that the census alone matches best."""
+    height, width = codes.shape[1:]
+    y, x = np.divmod(sample_sites(height * width), width)
+    textured = codes[0, y, x] != 0  # what is burnt out matches anywhere
+    y, x = y[textured], x[textured]
+    own, there, fewest = codes[0, y, x], np.zeros_like(x), np.full(len(x), 255, np.uint8)
+    for shift in shifts:
+        columns = (x - shift).clip(0, width - 1)
+        changes = np.bitwise_count(own ^ codes[1].take(y * width + columns))
+        there, fewest = np.where(changes < fewest, columns, there), np.minimum(changes, fewest)
+    best = np.argsort(fewest, kind="stable")[: len(x) // 4]
+    return y[best], x[best], there[best]
 
 
 def _in_memory(model: Model) -> Model:

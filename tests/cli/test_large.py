@@ -92,3 +92,10 @@ def test_a_worker_that_dies_in_mid_sweep_does_not_change_the_cut(cluster, tmp_pa
         assert_same_cut(noisy((20, 20), seeds_only=True), solver)
     assert sweeps[-1].number > 1
     assert os.listdir(tmp_path) == ["died"]
+
+
+def test_seeds_may_keep_an_axis_for_their_one_channel(scan):
+    zarr.create_array("exported.zarr", data=scan["seeds"][..., None])
+    for name in ("seeds", "exported"):
+        segment(image="scan.zarr", seeds=f"{name}.zarr", output=f"from-{name}.zarr")
+    assert np.array_equal(mg.open_store("from-exported.zarr")[:], mg.open_store("from-seeds.zarr")[:])

@@ -54,7 +54,10 @@ def test_a_coarser_level_has_its_own_spacing(tmp_path):
         ("empty.zarr", "cannot read"),
         ("junk.h5", "cannot read"),
         ("junk.npy", "cannot read"),
-        ("two.h5", "holds a, b; name one"),
+        ("two.h5", "holds a, deep/a; name one"),
+        ("two.h5/broken", "no array named broken"),
+        ("two.h5/type", "no array named type"),
+        ("packed.h5", "filter 399, which is not installed"),
         ("two.h5/c", "no array named c"),
         ("two.h5/b", "array of numbers"),
         ("film.zarr", "several time points"),
@@ -67,6 +70,9 @@ def test_what_is_no_single_array_is_refused(tmp_path, name, message):
         (tmp_path / junk).write_text("junk")
     with h5py.File(tmp_path / "two.h5", "w") as file:
         file["a"], file["b"] = SCAN, [b"text"]
+        file["deep/a"], file["broken"], file["type"] = SCAN, h5py.SoftLink("/none"), np.dtype("f4")
+    with h5py.File(tmp_path / "packed.h5", "w") as file:
+        file.create_dataset("a", SCAN.shape, "i2", compression=399, allow_unknown_filter=True)
     write_ome(tmp_path / "film.zarr", 2, np.stack([SCAN[None]] * 2))
     with pytest.raises(FileError, match=message):
         open_store(tmp_path / name)
@@ -119,3 +125,24 @@ def test_earlier_labels_survive_a_failed_replacement(tmp_path, monkeypatch):
     with pytest.raises(FileError, match="no space"), new_zarr(path, (2, 2), "uint8"):
         pass
     assert (open_store(path)[:] == 7).all()
+
+
+def test_the_only_image_is_found_among_notes_and_coordinates(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["volumes/raw"], file["volumes/x"], file["note"] = SCAN, np.arange(6), "text"
+        file["volumes/raw"].attrs["element_size_um"] = 2, 0.5, 0.5
+    write_ome(tmp_path / "a.zarr" / "0", 2)
+    zarr.open_group(str(tmp_path / "a.zarr"), zarr_format=2).create_group("OME")  # as bioformats2raw leaves it
+    for name in ("a.h5", "a.zarr"):
+        store = open_store(tmp_path / name)
+        assert (store.shape, store.spacing) == (SCAN.shape, (2, 0.5, 0.5))
+
+
+def test_ome_axes_without_a_type_are_known_by_name(tmp_path):
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [2.0, 0.5, 0.5]}]}
+    for name, axes in ("scan", [{"name": name} for name in "zyx"]), ("film", list("tyx")):
+        metadata = {"multiscales": [{"axes": axes, "datasets": [level]}]}
+        zarr.create_group(str(tmp_path / f"{name}.zarr"), attributes=metadata).create_array("0", data=SCAN)
+    assert open_store(tmp_path / "scan.zarr").spacing == (2, 0.5, 0.5)
+    with pytest.raises(FileError, match="several time points"):
+        open_store(tmp_path / "film.zarr")

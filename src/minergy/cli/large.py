@@ -65,7 +65,7 @@ def _segment(
 
     from minergy.io.stores import new_zarr, open_store
     from minergy.solvers.exact.regions import Regions, Sweep
-    from minergy.vision.large_segmentation import classes_of, segment_large
+    from minergy.vision.large_segmentation import hint_of, segment_large
 
     last = [Sweep("", 0, 0, 0, 0, 0, 0)]
 
@@ -75,11 +75,12 @@ def _segment(
 
     with Job(**common) as job:
         scan, marks, chances = (None if path is None else open_store(path) for path in (image, seeds, probabilities))
-        shape = classes_of(chances, label_axis).shape if marks is None else marks.shape
+        shape = hint_of(marks, chances, label_axis).shape
         dtype = (
             np.dtype(np.uint8) if marks is None else np.dtype(np.int64 if marks.dtype.kind == "f" else marks.dtype.name)
         )
-        spacing = spacing or next((x.spacing for x in (scan, marks, chances) if x and x.spacing), None)
+        noted = (store.spacing for store in (scan, marks, chances) if store and store.spacing)
+        spacing = spacing or next((steps for steps in noted if len(steps) == len(shape)), None)
         with new_zarr(output, shape, dtype) as labels, _cluster(scheduler) as executor:
             result = job.solve(
                 segment_large,

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from minergy.errors import FileError, InputError
 from minergy.io.files import PathLike
 
 _KINDS = {".zarr": "zarr", ".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5", ".npy": "npy"}
+_AXES = {"t": "time", "z": "space", "y": "space", "x": "space"}  # OME-Zarr need not give an axis more than its name
+_DEEPEST = 8  # HDF5 links can form a cycle
 _MAKER = {"creator": "minergy"}
 
 
@@ -32,7 +35,8 @@ class Store:
     Attributes
     ----------
     chunks : the blocks in which it is stored.
-    spacing : the size of a voxel along the spatial axes, if OME-Zarr metadata gives it.
+    spacing : the size of a voxel along the spatial axes, if OME-Zarr metadata or an "element_size_um"
+        attribute gives it.
     dropped : which of the stored array's axes are left out, being of length 1 and not spatial.
     """
 
@@ -98,11 +102,11 @@ def open_store(path: PathLike) -> Store:
 
     Parameters
     ----------
-    path : ends in .zarr, .h5, .hdf5 or .npy. Where the file holds several arrays, go on with the name of one, as in
+    path : ends in .zarr, .h5, .hdf5 or .npy. Where the file holds several images, go on with the name of one, as in
         "scan.h5/raw". Of an OME-Zarr image, the default is the finest scale.
     """
     if (parts := split_path(path)) is None:
-        raise FileError(f"cannot read {path} by block; it must be Zarr (.zarr), HDF5 (.h5) or .npy")
+        raise FileError(f"cannot read {path} by block; it must be Zarr (.zarr), HDF5 (.h5, or .h5/NAME) or .npy")
     file, inner = parts
     with _opened(file) as root:
         node = _member(root, inner, path)
@@ -111,7 +115,9 @@ def open_store(path: PathLike) -> Store:
             node = _member(root, inner, path)
         if np.dtype(node.dtype).kind not in "biuf" or not node.shape:
             raise FileError(f"{path} holds {node.dtype} values of shape {node.shape}; expected an array of numbers")
-        spatial, spacing = _geometry(root, inner, node.shape, path)
+        if _is(file, "hdf5"):
+            _check_filters(node, path)
+        spatial, spacing = _geometry(root, inner, node, path)
         dropped = tuple(axis for axis, n in enumerate(node.shape) if n == 1 and axis not in spatial)
         chunks = getattr(node, "chunks", None)
         shape, chunks = (tuple(np.delete(x, dropped).tolist()) if x else () for x in (node.shape, chunks))
@@ -119,9 +125,21 @@ def open_store(path: PathLike) -> Store:
 
 
 def _member(root: Any, inner: str, path: PathLike) -> Any:
-    if inner and (hasattr(root, "shape") or inner not in root):
+    node = root if not inner else None if hasattr(root, "shape") else root.get(inner)
+    if not (hasattr(node, "shape") or hasattr(node, "keys")):
         raise FileError(f"cannot read {path}: there is no array named {inner} in it")
-    return root[inner] if inner else root
+    return node
+
+
+def _check_filters(dataset: Any, path: PathLike) -> None:
+    """HDF5 itself would only report that it cannot open its folder of plugins."""
+    settings = dataset.id.get_create_plist()
+    for code, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not library("h5py").h5z.filter_avail(code):
+            raise FileError(
+                f"cannot read {path}: it is compressed with HDF5 filter {code}, which is not installed; set "
+                "HDF5_PLUGIN_PATH to the folder of its plugin, or save the array with gzip"
+            )
 
 
 def _multiscale(group: Any) -> Any:
@@ -132,13 +150,25 @@ def _multiscale(group: Any) -> Any:
 
 
 def _default_member(group: Any, path: PathLike) -> str:
-    if (image := _multiscale(group)) and image.get("datasets"):
-        return str(image["datasets"][0].get("path"))
-    names = sorted(group.keys())
+    """The only image, whatever coordinates and notes lie beside it; or else the only array."""
+    names = list(islice(_arrays(group, 2), 9)) or list(islice(_arrays(group, 0), 9))
     if len(names) != 1:
-        raise FileError(f"{path} holds {', '.join(names[:8]) or 'nothing'}; name one array, as in {path}/NAME")
-    member = group[names[0]]
-    return str(names[0] if hasattr(member, "shape") else f"{names[0]}/{_default_member(member, f'{path}/{names[0]}')}")
+        listed = ", ".join([*names[:8], *["..."] * (len(names) > 8)])
+        raise FileError(f"{path} holds {listed}; name one, as in {path}/{names[0]}" if names else f"{path} is empty")
+    return names[0]
+
+
+def _arrays(group: Any, least_axes: int, depth: int = 0) -> Iterator[str]:
+    """The paths of the arrays within a group. An OME-Zarr image counts as its finest scale."""
+    if (image := _multiscale(group)) and image.get("datasets"):
+        yield str(image["datasets"][0].get("path"))
+        return
+    for name in sorted(group.keys()):
+        if hasattr(member := group.get(name), "keys"):
+            if depth < _DEEPEST:
+                yield from (f"{name}/{inner}" for inner in _arrays(member, least_axes, depth + 1))
+        elif hasattr(member, "shape") and member.ndim >= least_axes:
+            yield name
 
 
 def _owner(root: Any, inner: str) -> tuple[Any, str]:
@@ -152,23 +182,32 @@ def _owner(root: Any, inner: str) -> tuple[Any, str]:
     return None, inner
 
 
-def _geometry(root: Any, inner: str, shape: tuple[int, ...], path: PathLike) -> tuple[range | list[int], Any]:
+def _geometry(root: Any, inner: str, node: Any, path: PathLike) -> tuple[range | list[int], Any]:
     """The spatial axes and their spacing. Without metadata, the last three axes count as spatial."""
-    image, name = _owner(root, inner)
-    if not image or not all(isinstance(axis, dict) for axis in image.get("axes", [None])):
-        return range(max(len(shape) - 3, 0), len(shape)), None
+    (image, name), shape = _owner(root, inner), node.shape
+    if not image or not (axes := image.get("axes", "tczyx" if len(shape) == 5 else None)):  # implied before 0.3
+        return range(max(len(shape) - 3, 0), len(shape)), _element_size(node)
     try:
+        axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in axes]
+        kinds = [axis.get("type") or _AXES.get(str(axis.get("name")).lower()) for axis in axes]
         level: Any = next((level for level in image["datasets"] if level["path"] == name), {})
         steps = [*level.get("coordinateTransformations", ()), *image.get("coordinateTransformations", ())]
         scale = np.prod([np.ones(len(shape)), *(step["scale"] for step in steps if step["type"] == "scale")], axis=0)
-        spatial = [i for i, axis in enumerate(image["axes"]) if axis.get("type") == "space" and shape[i] > 1]
+        spatial = [i for i, kind in enumerate(kinds) if kind == "space" and shape[i] > 1]
     except (KeyError, IndexError, TypeError, ValueError):
         raise FileError(
             f"cannot read {path}: its OME-Zarr metadata does not describe an array of shape {shape}"
         ) from None
-    if any(axis.get("type") == "time" and n > 1 for axis, n in zip(image["axes"], shape, strict=False)):
+    if any(kind == "time" and n > 1 for kind, n in zip(kinds, shape, strict=False)):
         raise FileError(f"{path} holds several time points; save the one to segment on its own")
-    return spatial, tuple(scale[spatial].tolist()) if level else None
+    return spatial, tuple(scale[spatial].tolist()) if level and steps else None
+
+
+def _element_size(node: Any) -> tuple[float, ...] | None:
+    """The voxel's size along z, y and x, as ImageJ's HDF5 plugin and microscope software note it."""
+    size = np.ravel(getattr(node, "attrs", {}).get("element_size_um", ()))
+    usable = len(size) == 3 and size.dtype.kind in "iuf" and ((size > 0) & np.isfinite(size)).all()
+    return tuple(size[-len(node.shape) :].astype(float).tolist()) if usable else None
 
 
 @contextmanager

@@ -104,7 +104,7 @@ def _model(
     check_setting(0 if smoothness is None else smoothness, "smoothness")
     check_setting(locality, "locality")
     name = "probabilities" if seeds is None else "seeds"
-    hint = classes_of(probabilities, label_axis) if seeds is None else Channels(as_store(seeds, name), None)
+    hint = hint_of(seeds, probabilities, label_axis)
     if len(hint.shape) not in (2, 3) or 0 in hint.shape:
         raise InputError(f"{name} covers shape {hint.shape}; it must cover a 2-D picture or a 3-D volume")
     grid = Grid(
@@ -122,8 +122,11 @@ def _model(
     return Model(grid, unary, weights=weights), np.arange(2)
 
 
-def classes_of(probabilities: Any, label_axis: int | None) -> Channels:
-    """Probabilities with their axis of classes, if they have one, in front."""
+def hint_of(seeds: Any, probabilities: Any, label_axis: int | None) -> Channels:
+    """The seeds, or else the probabilities with their axis of classes, if they have one, in front."""
+    if seeds is not None:
+        store = as_store(seeds, "seeds")
+        return Channels(store, 3 if tuple(store.shape[3:]) == (1,) else None)  # ilastik keeps an axis for one channel
     store = as_store(probabilities, "probabilities")
     ndim = len(store.shape)
     if label_axis is None:

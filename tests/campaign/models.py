@@ -150,8 +150,15 @@ def _is_quick(model):
     return model.n_labels ** int(inside(model.topology).sum()) <= (256 if slow else 1100)
 
 
+def _takes(solver, model):
+    try:
+        return solver.obstacle(model) is None
+    except mg.InfeasibleError:  # `minimize` will say so too, and brute force judges that
+        return True
+
+
 def _first_taken(solver, candidates):
-    return next(model for model in candidates if model is not None and solver.obstacle(model) is None)
+    return next(model for model in candidates if model is not None and _takes(solver, model))
 
 
 def _candidate(rng, draw):

@@ -88,3 +88,14 @@ def test_refusals():
         mg.minimize(model.replace(weights=np.inf), Windows())
     with pytest.raises(mg.InputError, match="sites"):
         Windows(sites=0)
+
+
+def test_huge_weights_across_a_border_leave_small_costs_their_say():
+    for seed in range(30):
+        rng, grid = np.random.default_rng(seed), mg.Grid((2, 5))
+        unary = rng.random((2, 5, 2))
+        unary[0, 0, 0] = 1e18
+        weights = np.where(rng.random(grid.edge_shape) < 0.3, 1e18, rng.random(grid.edge_shape) / 2)
+        model = mg.Model(grid, unary, weights=weights)
+        check_result(model, mg.minimize(model, Windows(sites=6)), exact=True)
+        check_result(model, mg.minimize(model, Windows(sites=6, finish=False)))

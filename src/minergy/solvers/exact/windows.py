@@ -10,8 +10,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from minergy._arrays import Number
 from minergy.errors import InputError
-from minergy.model import Model
+from minergy.model import Computed, Distance, Model
+from minergy.model.costs import read
 from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.exact.regions import Regions
@@ -59,14 +61,27 @@ class Windows(SubmodularSolver):
                     yield TICK
                 else:  # scoring would read all costs, so leave it to the driver should the run end here
                     reported = sweeper.solved
-                    yield Step(sweeper.low.copy(), math.inf, proven=sweeper.low == sweeper.high)
+                    proven = None if sweeper.error else sweeper.low == sweeper.high
+                    yield Step(sweeper.low.copy(), math.inf, proven=proven)
             number, idle = number + 1, idle + 1 if sweeper.width > (1 - _PROGRESS) * width else 0
         if sweeper.width:
-            yield from self._left_open(sweeper)
+            yield from self._left_open(sweeper, job)
         else:
-            yield last_word(model, sweeper.low, sweeper.error)
+            yield from self._conclude(sweeper, job, last_word(model, sweeper.low, sweeper.error))
 
-    def _left_open(self, sweeper: Sweeper) -> Iterator[Step]:
+    def _conclude(self, sweeper: Sweeper, job: Job, last: Step) -> Iterator[Step]:
+        """A window's border can force a huge weight to be paid, whose rounding hides small costs. Then start over."""
+        assert last.energy is not None
+        model = sweeper.model
+        if sweeper.error <= model.precision * abs(last.energy) or (lighter := _lightened(model, last.energy)) is None:
+            yield last
+        else:
+            yield last._replace(optimal=False)
+            del sweeper.low, sweeper.high
+            for step in self.ordered_steps(lighter, job):
+                yield step._replace(energy=None, scored=False) if step.scored else step
+
+    def _left_open(self, sweeper: Sweeper, job: Job) -> Iterator[Step]:
         """What remains is the model within `sweeper.low` and `sweeper.high`, and no open part of it fits in memory.
 
         Labels that are improved window by window come first, in case the cut from disk is stopped or does not fit.
@@ -78,8 +93,23 @@ class Windows(SubmodularSolver):
         for number in range(2):
             yield from ticking(sweeper.sweep(number, labels))
         sweeper.error = error  # those cuts left the ranges alone
-        yield Step(labels, proven=sweeper.low == sweeper.high)
+        energy = model.score(model.masked(labels))
+        is_precise = error <= model.precision * max(bound, -energy, 0)
+        yield Step(labels, energy, proven=sweeper.low == sweeper.high if is_precise else None, scored=True)
         if self.finish and (yield from ticking(sweeper.finish(Regions()))):
             last = last_word(model, sweeper.low, sweeper.error)
-            yield last._replace(optimal=sweeper.error <= model.precision * abs(last.energy or 0))
+            last = last._replace(optimal=sweeper.error <= model.precision * abs(last.energy or 0))
+            yield from self._conclude(sweeper, job, last)
         yield Step(bound=bound)
+
+
+def _lightened(model: Model, energy: Number) -> Model | None:
+    """The same optima under weights capped at what no labelling this good can pay; None if that changes little."""
+    if not isinstance(model.pairwise, Distance) or model.weights_extent.low < 0:
+        return None
+    ceiling = 2 * (energy - model.unary_extent.low * model.topology.size) / (model.pairwise.largest(2) or 1)
+    ceiling, weights = np.ceil(ceiling) if model.integral else np.float64(ceiling), model.weights
+    if not 0 < 4 * ceiling < model.weights_extent.high:
+        return None
+    capped = Computed(weights.shape, np.float64, lambda window: np.minimum(read(weights, window), ceiling))
+    return model.replace(weights=capped if weights.shape else ceiling)

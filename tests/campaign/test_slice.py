@@ -20,3 +20,7 @@ def test_family(name):
     count = max(CASES * FAMILIES[name][1] // sum(share for _, share in FAMILIES.values()), 2)
     if {run_case(name, seed) for seed in range(count)} == {"skipped"}:
         pytest.skip("the peer is not installed")
+
+
+def test_a_set_function_whose_vertices_become_dependent():
+    assert run_case("submodular", 490) is None

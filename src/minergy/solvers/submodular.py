@@ -301,9 +301,12 @@ class _Corral:
         if count % 64 == 0:
             require_memory(48 * (count + 64) * len(vertex), f"a set function of {len(vertex):,} elements")
         try:
-            self.q, self.r = qr_insert(self.q, self.r, self._column(vertex), count, "col", check_finite=False)
+            q, r = qr_insert(self.q, self.r, self._column(vertex), count, "col", check_finite=False)
         except np.linalg.LinAlgError:  # within rounding, the vertex lies in the others' affine hull
             return False
+        if not r[count, count]:  # once q is square, SciPy no longer looks for that
+            return False
+        self.q, self.r = q, r
         self.orders.append(order)
         self.vertices, self.weights = np.vstack([self.vertices, vertex]), np.append(self.weights, 0)
         while self._drop_one():

@@ -67,7 +67,8 @@ def image_grid(
         raise InputError(f"{name} covers shape {shape}; it must cover a 2-D picture or a 3-D volume")
     default = 2 if len(shape) == 2 else 1
     grid = Grid(shape, default if connectivity is None else connectivity, spacing=spacing, mask=mask)
-    memory_left(memory_limit, grid.size * (bytes_per_site + grid.degree) * 5 // 4, f"a model of shape {shape}")
+    blocks = min(80 * grid.size, 2**23)  # the costs that are in work at one time
+    memory_left(memory_limit, grid.size * (bytes_per_site + grid.degree) * 5 // 4 + blocks, f"a model of shape {shape}")
     return grid
 
 

@@ -4,9 +4,10 @@ import pytest
 import minergy as mg
 from minergy._finish import finish
 from minergy.solvers.search import backtrack, consistency
+from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.elimination import Elimination
 from minergy.solvers.search.lns import Lns
-from minergy.solvers.search.undecided import Domains, undecided
+from minergy.solvers.search.undecided import undecided
 from tests import constrained
 from tests.brute_force import all_labellings, energies, optima
 from tests.frustrated import mixed

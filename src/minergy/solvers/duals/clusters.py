@@ -6,24 +6,24 @@ sites exchanges costs with the tables of the pairs that it holds, and with its o
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 
 import numpy as np
 
 from minergy._arrays import Array
 from minergy._run import Run
 from minergy.model import Factor, Model
-from minergy.model.costs import read
 from minergy.solvers.base import TICK, Step
+from minergy.solvers.common import ticking
 from minergy.solvers.duals import srmp
-from minergy.solvers.duals.rounded import edge_tables, safe_bound
-from minergy.solvers.duals.shortlist import allowed_labels
+from minergy.solvers.duals.rounded import safe_bound
 from minergy.solvers.duals.srmp import CEILING, FORBIDDEN, TOTAL, Hierarchy
 from minergy.solvers.search.crossover import absorb
-from minergy.solvers.search.tables import Lists, Tables
-from minergy.solvers.search.tables import starts as list_starts
+from minergy.solvers.search.domains import Domains
+from minergy.solvers.search.tables import Lists, Tables, group, join, owners, ragged, starts
+from minergy.solvers.search.undecided import is_worth_a_pause, undecided
 
 Scope = tuple[int, ...]
 SLICE = 1 << 23
@@ -32,117 +32,75 @@ BATCH = 1 << 13
 """Tables set up between two looks at the clock."""
 
 
-def unary_rows(model: Model, sites: Array) -> Array:
-    """The unary costs of some flat sites in float64, zero outside the mask."""
-    rows = read(model.unary)[np.unravel_index(sites, model.topology.shape)].astype(np.float64)
-    if model.topology.mask is not None:
-        rows[~model.topology.mask.ravel()[sites]] = 0
-    return rows
-
-
-def ragged(starts: Array, lengths: Array) -> Array:
-    """range(start, start + length) for each pair, joined."""
-    joined: Array = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-    return joined
-
-
 class Clusters:
-    """A model's terms as tables. Call `load` before anything else.
+    """A model's terms as tables over its open sites. Call `load` before anything else.
 
-    With `alive`, true per flat site and label, it holds only those labels. Unless `whole`, it then holds only the
-    terms on sites that have a choice left or are next to one that has.
+    With `alive`, true per flat site and label, it holds only those labels.
 
     Attributes
     ----------
-    sites : the flat indices of the sites that take part.
-    scopes : each table's sites, as positions in `sites`. Table p is site p's own.
+    sites : the flat indices of the open sites.
+    scopes, numbers : each table's sites, as positions in `sites`, and the reverse. Table p is site p's own.
     sizes, choices : each site's number of labels, and a row that starts with them.
     g : the tables in units of 1 / `scale`.
-    reference : what the labels given to `load` cost in the tables as loaded.
     """
 
     g: Hierarchy
 
-    def __init__(self, model: Model, run: Run, alive: Array | None = None, whole: bool = True) -> None:
+    def __init__(self, model: Model, run: Run, alive: Array | None = None) -> None:
         self.model, self.run = model, run
-        self._factors = [term for term in model.terms if isinstance(term, Factor)]
-        self._edges = model.topology.edge_list()
-        self._inside = (
-            np.ones(model.topology.size, bool) if whole or alive is None else self._around(alive.sum(axis=1) > 1)
-        )
-        self.sites = np.flatnonzero(self._inside)
-        self._position = np.cumsum(self._inside) - 1
-        self.alive = (allowed_labels(model) if alive is None else alive)[self.sites]
-        self._factors = [factor for factor in self._factors if self._inside[factor.sites].all()]
-        for factor in self._factors:
-            for site, length in zip(self._position[factor.sites], factor.table.shape, strict=True):
-                self.alive[site, length:] &= not self.alive[site, :length].any()
-        self.sizes: list[int] = self.alive.sum(axis=1).tolist()
-        self.choices = np.argsort(~self.alive, axis=1, kind="stable")[:, : max(self.sizes, default=1)]
-        self.scopes: list[Scope] = [(p,) for p in range(len(self.sites))]
-        self.numbers = {scope: t for t, scope in enumerate(self.scopes)}
+        self.domains = domains = Domains(model, alive)
+        self.sites, self.sizes = domains.sites, domains.sizes.tolist()
+        self.choices = np.argsort(self.per_label(np.zeros(len(domains.labels.items)), 1), axis=1, kind="stable")
+        self.choices = self.choices[:, : max(self.sizes, default=1)].copy()
+        self.scopes: list[Scope] = []
+        self.numbers: dict[Scope, int] = {}
         self.constant, self.scale, self._mass = 0.0, 1.0, 0.0
-        self._starts = [0, *np.cumsum(self.sizes).tolist()]
-        self._links: list[tuple[int, int, int]] = []
+        self._members, self._starts = Lists(np.zeros(1, np.int64), np.empty(0, np.int64)), np.zeros(1, np.int64)
+        self._links = [np.empty((0, 3), np.int64)]
         self._maps: list[Array] = [np.empty(0, np.uint32)]
         self._projections: dict[tuple[Scope, Scope], int] = {}
-        self._mapped, self._linked = 0, len(self.scopes)
+        self._mapped, self._linked = 0, len(self.sites)
 
-    def _around(self, sites: Array) -> Array:
-        (_, tails, heads), result = self._edges, sites.copy()
-        result[tails[sites[heads]]] = result[heads[sites[tails]]] = True
-        for factor in self._factors:
-            result[factor.sites] |= sites[factor.sites].any()
-        return result
+    def _read(self) -> Generator[Step, None, Array]:
+        """The entries of the model's terms, each less its minimum, added up by scope."""
+        domains, purpose = self.domains, "message passing on tables"
+        self.run.require_memory(domains.footprint, purpose)
+        part = yield from ticking(undecided(domains))
+        entries = int(part.entries.sum() + domains.sizes.sum())
+        self.run.require_memory(48 * entries + 600 * (len(part.entries) + len(self.sites)), purpose)
+        for costs in domains.decided_costs():
+            self._add_to_constant(costs.astype(np.float64))
+            yield TICK
+        numbers, values = self._number(zip(range(len(self.sites)))), [*domains.unary]
+        for i, (scopes, costs) in enumerate(part.terms()):
+            numbers += self._number(map(tuple, scopes.tolist()))
+            values.append(costs)
+            if is_worth_a_pause(i, costs):
+                yield TICK
+        self._list_new_tables()
+        yield TICK
+        given, lengths = join(values, np.float64), np.diff(self._starts)[numbers]
+        lows = np.minimum.reduceat(given, starts(lengths)[:-1])
+        lows[lows == np.inf] = 0
+        self._add_to_constant(lows)
+        given -= np.repeat(lows, lengths)
+        yield TICK
+        return np.bincount(ragged(self._starts[numbers], lengths), given, self._starts[-1]).astype(np.float64)
 
-    def _terms(self) -> Iterator[tuple[Array, Array]]:
-        """Batches of scopes, each in rising order, with their tables' entries in a row."""
-        real, sizes = np.take_along_axis(self.alive, self.choices, axis=1), np.array(self.sizes)
-        yield np.arange(len(self.sites))[:, None], unary_rows(self.model, self.sites)[self.alive]
-        slots, tails, heads = self._edges
-        kept = np.flatnonzero(self._inside[tails] & self._inside[heads])
-        for some in np.array_split(kept, len(kept) * max(real.shape[1] ** 2, 64) // (64 * BATCH) + 1):
-            p, q = self._position[tails[some]], self._position[heads[some]]
-            tables = edge_tables(self.model, slots[some], self.choices[p], self.choices[q])
-            loops, at_tail = p == q, (p != q) & (sizes[q] == 1)
-            at_head = ~(loops | at_tail) & (sizes[p] == 1)
-            sites = np.concatenate([p[loops], p[at_tail], q[at_head]])
-            rows = np.concatenate([tables[loops].diagonal(0, 1, 2), tables[at_tail, :, 0], tables[at_head, 0]])
-            yield sites[:, None], rows[real[sites]]
-            tables[p > q] = tables[p > q].swapaxes(1, 2)
-            joint = ~(loops | at_tail | at_head)
-            ends = np.sort(np.stack([p, q], axis=1))[joint]
-            yield ends, tables[joint][real[ends[:, 0], :, None] & real[ends[:, 1], None]]
-        for factor in self._factors:
-            sites, table = self._position[factor.sites], factor.table.astype(np.float64)
-            for axis, site in enumerate(sites):
-                labels = self.choices[site, : self.sizes[site]]
-                table = table.take(labels, axis, mode="clip") + (np.inf if labels[0] >= table.shape[axis] else 0)
-            open_sites = np.sort(sites[sizes[sites] > 1])
-            yield open_sites[None], table.transpose(np.argsort(sites)).ravel()
+    def _add_to_constant(self, costs: Array) -> None:
+        self.constant += float(costs.sum())
+        self._mass += float(np.abs(costs).sum(where=costs < np.inf))
 
     def load(self, labels: Array | None = None, uses: int = 2) -> Iterator[Step]:
         """Add up the terms and round them down. Labellings that cost more than the flat `labels` may be left out.
 
         Two sites get a table of their own if so many larger tables use both.
         """
-        places, costs = [np.empty(0, np.int64)], [np.empty(0)]
-        for i, (scopes, values) in enumerate(self._terms()):
-            if not scopes.shape[1]:
-                self._take_minima(values, np.ones(1, np.int64))
-            elif len(scopes):
-                numbers = [self._number(scope) for scope in map(tuple, scopes.tolist())]
-                self.run.require_memory(48 * self._starts[-1] + 600 * len(self.scopes), "message passing on tables")
-                first, stops = np.array([self._starts[t : t + 2] for t in numbers]).T
-                places.append(ragged(first, stops - first))
-                costs.append(self._take_minima(values, stops - first))
-            if len(scopes) > 1 or i % 1024 == 0:
-                yield TICK
-        given = np.bincount(np.concatenate(places), np.concatenate(costs), self._starts[-1]).astype(np.float64)
-        span = float(np.maximum.reduceat(np.where(given < np.inf, given, 0), self._starts[:-1]).sum())
+        given = yield from self._read()
         self._loaded = self._as_tables(given)
-        self.reference = math.inf if labels is None else float(given[self._entries_of(labels)].sum())
-        span = min(span, self.reference) * (1 + 2.0**-30)
+        span = float(np.maximum.reduceat(np.where(given < np.inf, given, 0), self._starts[:-1]).sum())
+        span = min(span, math.inf if labels is None else float(given[self._entries_of(labels)].sum())) * (1 + 2.0**-30)
         self.scale = 2.0 ** min(59 - math.frexp(span)[1], 1000)
         entries = np.where(given > span, FORBIDDEN, (np.minimum(given, span) * self.scale).astype(np.int64))
         self.g = Hierarchy(*[entries] * len(Hierarchy._fields))._replace(tally=np.array([0, int(span * self.scale)]))
@@ -151,79 +109,81 @@ class Clusters:
 
     def add(self, scopes: Iterable[Scope]) -> Iterator[Step]:
         """Add tables of zeros, and link each new table to the pairs or else the sites that it holds."""
-        for scope in scopes:
-            self._number(scope)
-        for table in range(self._linked, len(self.scopes)):
-            scope = self.scopes[table]
-            axes = range(len(scope))
-            parts: list[Scope] = [
-                (a, b) for a, b in combinations(axes, 2) if len(scope) > 2 and (scope[a], scope[b]) in self.numbers
-            ]
-            shape = tuple(self.sizes[p] for p in scope)
-            for part in parts + [(a,) for a in axes if not any(a in pair for pair in parts)]:
-                child = self.numbers[tuple(scope[a] for a in part)]
-                self._links.append((child, table, self._projection(shape, part)))
-            if table % BATCH == 0:
-                yield TICK
-        self._linked = len(self.scopes)
-        self.run.require_memory(24 * self._starts[-1] + 4 * self._mapped, "message passing on tables")
+        self._number(scopes)
+        self._list_new_tables()
+        new, self._linked = np.arange(self._linked, len(self.scopes)), len(self.scopes)
+        is_pair = np.diff(self._members.first)[new] == 2
+        self._link_pairs(new[is_pair])
+        for tables in np.array_split(new[~is_pair], len(new) // BATCH + 1):
+            yield TICK
+            links = [link for table in tables.tolist() for link in self._links_of(table)]
+            self._links.append(np.array(links, np.int64).reshape(-1, 3))
+        self.run.require_memory(24 * int(self._starts[-1]) + 4 * self._mapped, "message passing on tables")
         self.g = self._arrange()
         vars(self).pop("_memberships", None)
 
-    def _number(self, scope: Scope) -> int:
-        if scope not in self.numbers:
-            self.numbers[scope] = len(self.scopes)
-            self.scopes.append(scope)
-            self._starts.append(self._starts[-1] + math.prod(self.sizes[p] for p in scope))
-        return self.numbers[scope]
+    def _link_pairs(self, tables: Array) -> None:
+        ends = self._members.items[self._members.first[tables, None] + np.arange(2)]
+        base = self.model.n_labels + 1
+        shapes, which = np.unique(self.domains.sizes[ends] @ [base, 1], return_inverse=True)
+        for axis in range(2):
+            projections = np.array([self._projection(divmod(n, base), (axis,)) for n in shapes.tolist()], np.int64)
+            self._links.append(np.stack([ends[:, axis], tables, projections[which]], axis=1))
+
+    def _links_of(self, table: int) -> Iterator[tuple[int, int, int]]:
+        """A child, this table of three or more sites, and a projection."""
+        scope = self.scopes[table]
+        axes, shape = range(len(scope)), tuple(self.sizes[p] for p in scope)
+        pairs: list[Scope] = [(a, b) for a, b in combinations(axes, 2) if (scope[a], scope[b]) in self.numbers]
+        for part in pairs + [(a,) for a in axes if not any(a in pair for pair in pairs)]:
+            yield self.numbers[tuple(scope[a] for a in part)], table, self._projection(shape, part)
+
+    def _number(self, scopes: Iterable[Scope]) -> list[int]:
+        numbers = self.numbers
+        return [numbers.setdefault(scope, len(numbers)) for scope in scopes]
+
+    def _list_new_tables(self) -> None:
+        """Extend the lists and arrays to all scopes that have a number."""
+        self.scopes += (new := list(islice(self.numbers, len(self.scopes), None)))
+        first, members = starts(np.fromiter(map(len, new), np.int64)), np.fromiter(chain.from_iterable(new), np.int64)
+        lengths = np.multiply.reduceat(self.domains.sizes[members], first[:-1])
+        self._starts = np.append(self._starts, self._starts[-1] + np.cumsum(lengths))
+        old = self._members
+        self._members = Lists(np.append(old.first, len(old.items) + first[1:]), np.append(old.items, members))
 
     def _as_tables(self, entries: Array) -> Tables:
-        count, first = len(self.sites), np.array(self._starts)
-        scopes = Lists(list_starts(self._orders()[count:]), np.fromiter(chain(*self.scopes[count:]), np.int64))
-        return Tables(Lists(first[: count + 1], entries), scopes, Lists(first[count:], entries))
-
-    def _orders(self) -> Array:
-        return np.fromiter(map(len, self.scopes), np.int64)
-
-    def _ranks(self, labels: Array) -> Array:
-        return np.asarray((self.choices == labels[self.sites, None]).argmax(axis=1))
+        count, (first, members) = len(self.sites), self._members
+        unary = Lists(self._starts[: count + 1], entries)
+        return Tables(unary, Lists(first[count:], members), Lists(self._starts[count:], entries))
 
     def _entries_of(self, labels: Array) -> Array:
         """The entry that a labelling selects in each table."""
-        ranks, offsets = self._ranks(labels).tolist(), []
-        for scope in self.scopes:
-            offset = 0
-            for p in scope:
-                offset = offset * self.sizes[p] + ranks[p]
-            offsets.append(offset)
-        return np.array(offsets, np.int64) + np.array(self._starts[:-1], np.int64)
-
-    def _take_minima(self, values: Array, lengths: Array) -> Array:
-        lows = np.minimum.reduceat(values, np.cumsum(lengths) - lengths)
-        lows[lows == np.inf] = 0
-        self.constant += float(lows.sum())
-        self._mass += float(np.abs(lows).sum())
-        return np.asarray(values - np.repeat(lows, lengths))
+        (first, members), ranks = self._members, self.domains.choices(labels)
+        orders, offsets = np.diff(first), np.zeros(len(self.scopes), np.int64)
+        for axis in range(orders.max(initial=0)):
+            sites = members[first[:-1][has := orders > axis] + axis]
+            offsets[has] = offsets[has] * self.domains.sizes[sites] + ranks[sites]
+        return np.asarray(self._starts[:-1] + offsets)
 
     def _projection(self, shape: Scope, axes: Scope) -> int:
         if (shape, axes) not in self._projections:
-            kept = [n if axis in axes else 1 for axis, n in enumerate(shape) if n > 1]
+            kept = [n if axis in axes else 1 for axis, n in enumerate(shape)]
             below = np.arange(math.prod(kept), dtype=np.uint32).reshape(kept)
-            self._maps.append(np.broadcast_to(below, [n for n in shape if n > 1]).ravel())
+            self._maps.append(np.broadcast_to(below, shape).ravel())
             self._projections[shape, axes] = self._mapped
             self._mapped += math.prod(shape)
         return self._projections[shape, axes]
 
     def _arrange(self) -> Hierarchy:
         """Order the tables by first and last site, and derive the weights of SRMP. Only children are visited."""
-        count, starts = len(self.scopes), np.array(self._starts)
-        firsts, lasts, orders = np.array([(s[0], s[-1], len(s)) for s in self.scopes], np.int64).reshape(-1, 3).T
+        count, begins, (first, members) = len(self.scopes), self._starts, self._members
+        firsts, lasts, orders = members[first[:-1]], members[first[1:] - 1], np.diff(first)
         order = np.lexsort((lasts, firsts))
         order = order[orders[order] <= 2]
         rank = np.zeros(count, np.int64)
         rank[order] = np.arange(len(order))
-        links = np.array(self._links, np.int64).reshape(-1, 3)
-        children, parents, projections = links[np.argsort(links[:, 0], kind="stable")].T.copy()
+        links = np.concatenate(self._links)
+        children, parents, projections = links[np.argsort(links[:, 0] * count + links[:, 1], kind="stable")].T.copy()
         ahead, chains = np.zeros((2, len(links)), np.int64), np.zeros((2, count), np.int64)
         for backwards, time in enumerate((rank, -rank)):
             latest = np.where(orders <= 2, time, -count)
@@ -232,10 +192,10 @@ class Clusters:
             onward = np.bincount(children, ahead[backwards], count).astype(np.int64)
             below = np.bincount(parents[time[children] > time[parents]], minlength=count)
             chains[backwards] = below + np.maximum(onward, np.bincount(children, minlength=count) - onward)
-        entries = np.concatenate([self.g.entries, np.zeros(starts[-1] - len(self.g.entries), np.int64)])
-        first, room = np.searchsorted(children, np.arange(count + 1)), np.diff(starts)[orders <= 2].max(initial=0)
+        entries = np.concatenate([self.g.entries, np.zeros(begins[-1] - len(self.g.entries), np.int64)])
+        first, room = np.searchsorted(children, np.arange(count + 1)), np.diff(begins)[orders <= 2].max(initial=0)
         maps, room = np.concatenate(self._maps), np.zeros(room, np.int64)
-        return Hierarchy(entries, starts, order, first, parents, projections, maps, ahead, chains, self.g.tally, room)
+        return Hierarchy(entries, begins, order, first, parents, projections, maps, ahead, chains, self.g.tally, room)
 
     @property
     def total(self) -> int:
@@ -245,7 +205,7 @@ class Clusters:
     @property
     def bound(self) -> float:
         """A lower bound on the sum of the terms; inf if all labellings are forbidden or above the ceiling."""
-        if self.total > self.g.tally[CEILING]:
+        if self.total > self.g.tally[CEILING] or self.constant == math.inf:
             return math.inf
         return float(safe_bound(self.model, self.constant, self.total / self.scale, self._mass))
 
@@ -261,7 +221,7 @@ class Clusters:
             yield TICK
 
     def iterate(self, labels: Array | None = None, beliefs: Array | None = None) -> Iterator[Step]:
-        """A pass each way. `labels`, one per flat site of the model, receives a labelling of `sites`."""
+        """A pass each way. `labels`, one per flat site of the model, receives a labelling."""
         yield from self.sweep(0, beliefs)
         yield from self.sweep(1)
         if labels is not None:
@@ -269,19 +229,17 @@ class Clusters:
 
     @cached_property
     def _memberships(self) -> tuple[Array, Array]:
-        members = np.fromiter(chain.from_iterable(self.scopes), np.int64)
-        order = np.argsort(members, kind="stable")
-        tables = np.repeat(np.arange(len(self.scopes)), self._orders())
-        return np.searchsorted(members[order], np.arange(len(self.sites) + 1)), tables[order]
+        first, places = group(self._members.items, len(self.sites))
+        return first, owners(self._members.first)[places]
 
     def decode(self, labels: Array, gains_only: bool = False) -> None:
-        """Write a labelling of `sites` into one label per flat site, or just those pieces of it that are no worse."""
+        """Write a labelling into one label per flat site, or just those pieces of it that are no worse."""
         choices = np.zeros(len(self.sites), np.int64)
         srmp.decode(self.g, *self._memberships, self.g.starts[:-1].copy(), self.g.starts[1:].copy(), choices)
         if gains_only:
-            choices, found = self._ranks(labels), choices
+            choices, found = self.domains.choices(labels), choices
             absorb(self._loaded, choices, found)
-        labels[self.sites] = self.choices[np.arange(len(choices)), choices]
+        np.maximum(self.domains.labelling(choices).ravel(), 0, out=labels)
 
     def in_model_units(self, entries: Array) -> Array:
         """Entries as floats, with inf where they are forbidden."""
@@ -289,29 +247,32 @@ class Clusters:
 
     def per_label(self, values: Array, elsewhere: float) -> Array:
         """The sites' own part of values shaped like the entries, as rows of L."""
-        rows = np.full(self.alive.shape, elsewhere, np.float64)
-        rows[self.alive] = values[: self._starts[len(self.sites)]]
+        (first, labels), rows = self.domains.labels, np.full((len(self.sites), self.model.n_labels), float(elsewhere))
+        rows[owners(first), labels] = values[: len(labels)]
+        return rows
+
+    def _for_all_sites(self, values: Array) -> Array:
+        """As `per_label` with inf elsewhere, but for every flat site: a decided one has 0 at its label."""
+        rows = np.where(np.maximum(self.domains.decided, 0)[:, None] == np.arange(self.model.n_labels), 0, np.inf)
+        rows[self.sites] = self.per_label(values, np.inf)
         return rows
 
     def beliefs(self) -> Array:
-        """Per site and label, a lower bound on the labellings that use it. Takes one iteration."""
+        """Per flat site and label, a lower bound on the labellings that use it. Takes one iteration."""
         before, beliefs = self.total / self.scale, np.zeros_like(self.g.entries)
         for _ in self.iterate(beliefs=beliefs):
             pass
-        return np.asarray(
-            safe_bound(
-                self.model, self.constant, before + self.per_label(self.in_model_units(beliefs), np.inf), self._mass
-            )
-        )
+        rest = before + self._for_all_sites(self.in_model_units(beliefs))
+        return np.asarray(safe_bound(self.model, self.constant, rest, self._mass))
 
     def reparameterised(self) -> Model:
         """The tables as the factors of a model without edge costs. A factor of no sites holds the bound."""
         model, entries = self.model, self.in_model_units(self.g.entries)
-        unary, terms = self.per_label(entries, np.inf), [Factor([], self.constant + self.total / self.scale)]
-        labels = [np.flatnonzero(row) for row in self.alive]
-        for table in range(len(labels), len(self.scopes)):
+        unary, terms = self._for_all_sites(entries), [Factor([], self.constant + self.total / self.scale)]
+        labels = np.split(self.domains.labels.items, self.domains.labels.first[1:-1])
+        for table in range(len(self.sites), len(self.scopes)):
             axes = [labels[p] for p in self.scopes[table]]
             costs = np.full([axis[-1] + 1 for axis in axes], np.inf)
             costs[np.ix_(*axes)] = entries[self._starts[table] : self._starts[table + 1]].reshape([*map(len, axes)])
-            terms.append(Factor(self.scopes[table], costs))
+            terms.append(Factor(self.sites[[*self.scopes[table]]], costs))
         return Model(model.topology, unary.reshape(model.unary.shape), weights=0, fixed=model.fixed, terms=terms)

@@ -6,10 +6,11 @@ from minergy._arrays import Array
 from minergy._run import Run
 from minergy.errors import InfeasibleError
 from minergy.model import Model
-from minergy.solvers.duals.clusters import Clusters, ragged
+from minergy.solvers.duals.clusters import Clusters
 from minergy.solvers.duals.messages import exhaust
 from minergy.solvers.duals.shortlist import shortlist
 from minergy.solvers.duals.srmp import FORBIDDEN
+from minergy.solvers.search.tables import ragged
 
 RIVALS = 4096
 """The most labels that enter the programme besides each site's best."""
@@ -19,7 +20,7 @@ PER_SITE = 32
 def fractional_solution(model: Model, run: Run, beliefs: Array, labels: Array | None) -> Array:
     """Weights per flat site and label. `labels`, if feasible, make sure that the programme is too."""
     alive = shortlist(beliefs, labels, RIVALS, PER_SITE)
-    weights, clusters = alive.astype(np.float64), Clusters(model, run, alive, whole=False)
+    weights, clusters = alive.astype(np.float64), Clusters(model, run, alive)
     if len(clusters.sites):
         exhaust(clusters.load())
         weights[clusters.sites] = clusters.per_label(_solve(clusters), 0)

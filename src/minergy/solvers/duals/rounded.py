@@ -42,20 +42,15 @@ def aligned_zeros(count: int, lane: Any) -> Array:
     return raw[-raw.ctypes.data % 64 // raw.itemsize :][:count]
 
 
-def edge_tables(model: Model, slots: Array, a: Array | None = None, b: Array | None = None) -> Array:
-    """The weighted table of each slot, in float64: whole, or at rows `a` and columns `b`, given per slot."""
-    labels = np.arange(model.n_labels)[None]
-    rows, columns = (labels if a is None else a)[:, :, None], (labels if b is None else b)[:, None]
+def edge_tables(model: Model, slots: Array) -> Array:
+    """The weighted table of each slot, in float64."""
     if not len(slots):
-        return np.empty((0, rows.shape[1], columns.shape[2]))
+        return np.empty((0, model.n_labels, model.n_labels))
     index = np.unravel_index(slots, model.topology.edge_shape)
     if isinstance(model.pairwise, Distance):
-        tables = model.pairwise(rows, columns)
-    elif len(model.pairwise.shape) == 2:
-        tables = read(model.pairwise)[rows, columns]
+        tables = model.pairwise.table(model.n_labels)[None]
     else:
-        tables = _pick(model.pairwise, index)
-        tables = tables if a is None else tables[np.arange(len(slots))[:, None, None], rows, columns]
+        tables = read(model.pairwise)[None] if len(model.pairwise.shape) == 2 else _pick(model.pairwise, index)
     weights = _pick(model.weights, index) if model.weights.shape else np.broadcast_to(read(model.weights), len(slots))
     if (weights == 1).all() and len(tables) == len(slots):
         return np.array(tables, np.float64)

@@ -4,8 +4,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy.model import Computed, Model
-from minergy.model.costs import BLOCK
-from minergy.solvers.duals.clusters import unary_rows
+from minergy.model.costs import BLOCK, read
 from minergy.solvers.duals.messages import Messages, exhaust
 from minergy.solvers.duals.rounded import edge_tables, self_loops
 
@@ -30,7 +29,9 @@ class Shifted:
         inputs -= rounded.costs.top
         self._added, self._taken = (x.reshape(-1, rounded.width)[:, : self.model.n_labels] for x in (inputs, outputs))
         self.edges, self._scale = rounded.wiring.edges, rounded.scale
-        self.unary = unary_rows(self.model, np.arange(self.model.topology.size))
+        self.unary = np.array(read(self.model.unary), np.float64, order="C").reshape(-1, self.model.n_labels)
+        if self.model.topology.mask is not None:
+            self.unary[~self.model.topology.mask.ravel()] = 0
         np.add.at(self.unary, *self_loops(self.model))
         for some in self._blocks(np.arange(len(self.edges.slots)), self.model.n_labels):
             added, taken = self._shifts(some)

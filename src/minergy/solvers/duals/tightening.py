@@ -62,12 +62,8 @@ class Tightening:
     def _work_on(self, alive: Array, labels: Array | None, elsewhere: float) -> Iterator[Step]:
         best, model = self.best, self.best.model
         start = (alive.argmax(axis=1) if labels is None else np.maximum(labels.ravel(), 0)).astype(np.int32)
-        clusters = Clusters(model, self.run, alive, whole=labels is None)
+        clusters = Clusters(model, self.run, alive)
         yield from clusters.load(None if labels is None else start, uses=1)
-        # The terms that the clusters leave out cost the same in all labellings on the shortlist.
-        whole = len(clusters.sites) == model.topology.size
-        outside = 0 if whole else best.energy - clusters.reference - clusters.constant
-        margin = 0 if whole else 2.0**-44 * (abs(outside) + abs(best.energy))
         bounds: list[float] = []
         energies: list[float] = []
         while self.work > 0:
@@ -78,7 +74,7 @@ class Tightening:
                     clusters.decode(start, gains_only=best.energy < math.inf)
                 yield TICK
             self.work -= 2 * ROUND * clusters.effort + 300 * len(clusters.scopes) + 4 * model.topology.size + 2**20
-            bounds.append(clusters.bound + outside - margin)
+            bounds.append(clusters.bound)
             best.bound = max(best.bound, min(elsewhere, bounds[-1]))
             yield best.offer(start.reshape(model.topology.shape))
             energies.append(best.energy)

@@ -15,10 +15,10 @@ from minergy._arrays import Array
 from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.search.crossover import absorb
+from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.local import LocalSearch
 from minergy.solvers.search.sweeps import Chain
 from minergy.solvers.search.tables import Tables
-from minergy.solvers.search.undecided import Domains
 
 HOT, COLD = 0.15, 0.001
 """The shares of variables that climb in one sweep, at the start of a run and at its end."""

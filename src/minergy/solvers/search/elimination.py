@@ -16,9 +16,10 @@ from minergy.model import Factor, Model
 from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, largest_cost, overflow_obstacle, ticking
 from minergy.solvers.search.buckets import eliminate, make_plan
+from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.ordering import Order, choose_order
 from minergy.solvers.search.tables import Lists, Tables
-from minergy.solvers.search.undecided import Domains, Undecided, undecided
+from minergy.solvers.search.undecided import Undecided, undecided
 from minergy.topology import Grid
 
 

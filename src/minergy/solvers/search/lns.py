@@ -17,10 +17,10 @@ from minergy.solvers.common import ticking
 from minergy.solvers.search.backtrack import EXHAUSTED, FOUND, backtrack
 from minergy.solvers.search.consistency import all_alive, make_consistent
 from minergy.solvers.search.crossover import absorb
+from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.local import LocalSearch
 from minergy.solvers.search.neighbourhoods import PATCH, VISIT, Neighbourhoods
 from minergy.solvers.search.tables import Tables
-from minergy.solvers.search.undecided import Domains
 
 LIMITS = 2.0**13, 2.0**16, 2.0**19
 """The table entries that one elimination may compute, per patch."""

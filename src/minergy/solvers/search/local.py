@@ -14,8 +14,9 @@ from minergy.errors import TooLargeError
 from minergy.model import Factor, Model
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, ticking
+from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.tables import Lists, Tables
-from minergy.solvers.search.undecided import Domains, undecided
+from minergy.solvers.search.undecided import undecided
 
 
 @dataclass(frozen=True)

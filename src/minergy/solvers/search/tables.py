@@ -1,6 +1,6 @@
 """Lists of lists in two flat arrays, and an energy written out in them. The searches' kernels all read this form."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,3 +37,14 @@ def owners(first: Array) -> Array:
 def group(keys: Array, count: int) -> Lists:
     """For each key below `count`, the positions that hold it."""
     return Lists(starts(np.bincount(keys, minlength=count)), np.argsort(keys, kind="stable"))
+
+
+def ragged(begins: Array, lengths: Array) -> Array:
+    """range(begin, begin + length) for each pair, joined."""
+    joined: Array = np.repeat(begins - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    return joined
+
+
+def join(parts: list[Array], dtype: Any = np.int64) -> Array:
+    """One flat array of this type, even of no parts."""
+    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")

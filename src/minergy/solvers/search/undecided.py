@@ -1,157 +1,101 @@
-"""The part of a model that is still open, as explicit tables over the labels that each site is allowed.
+"""The terms of a model that have an open site, as explicit tables over the labels that those sites are allowed.
 
-A site that is fixed, masked or left with one label drops out, and its terms become unary costs of its neighbours.
-Beyond one scan of the sites and edges, time and memory follow the open part alone.
+Decided sites drop out, so an edge to one is a unary cost of its other end. Beyond one scan of the edges, time and
+memory follow the open part alone. The variables of every scope are in rising order.
 """
 
+import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minergy._arrays import Array
-from minergy.model import Distance, Factor, Model
+from minergy.model import Distance, Factor
 from minergy.model.costs import BLOCK, read, weigh
-from minergy.solvers.search.tables import Lists, Tables, owners, starts
+from minergy.solvers.search.domains import Domains, edge_blocks
+from minergy.solvers.search.tables import Lists, Tables, join, owners, ragged, starts
 from minergy.topology.base import EdgeBlock
 
 
-def _join(parts: list[Array], dtype: Any = np.int64) -> Array:
-    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
-
-
 class _Edges(NamedTuple):
-    """The edges of one block that have an open end: their places in it, their weights, and their ends."""
+    """The edges of one block that have an open end: their places in it, their weights, and their ends.
+
+    They are sorted into runs, which start at `runs`. Those of a run point the same way, and have about the same shape.
+    """
 
     block: EdgeBlock
     places: tuple[Array, ...]
     weights: Array
     tails: Array
     heads: Array
-
-
-class Domains:
-    """The open sites, called variables, and their labels.
-
-    Attributes
-    ----------
-    decided : flat labels, right at the sites that are not open.
-    variable : each site's variable, or -1.
-    sites, sizes, labels, unary : each variable's site, its number of labels, the labels and their costs.
-    """
-
-    def __init__(self, model: Model) -> None:
-        self.model, topology = model, model.topology
-        self.factors = [term for term in model.terms if isinstance(term, Factor)]
-        self.decided = (
-            np.full(topology.size, -1, np.int32) if model.fixed is None else model.fixed.astype(np.int32).ravel()
-        )
-        free = self.decided.reshape(topology.shape) < 0
-        if topology.mask is not None:
-            free &= topology.mask
-        limits = np.full(topology.size, model.n_labels, np.int32)
-        for factor in self.factors:
-            if min(factor.table.shape, default=model.n_labels) < model.n_labels:
-                limits[factor.sites] = np.minimum(limits[factor.sites], factor.table.shape)
-        sites, sizes, labels, unary, done = np.flatnonzero(free), [], [], [], 0
-        for window in topology.site_blocks(BLOCK // model.n_labels + 1):
-            if count := int(np.count_nonzero(free[window])):
-                here, costs, done = sites[done : done + count], read(model.unary, window)[free[window]], done + count
-                allowed = (costs < np.inf) & (np.arange(model.n_labels) < limits[here, None])
-                self.decided[here] = allowed.argmax(axis=1)
-                sizes.append(np.count_nonzero(allowed, axis=1))
-                allowed[sizes[-1] < 2] = False
-                labels.append(np.nonzero(allowed)[1])
-                unary.append(costs[allowed])
-        counts = _join(sizes)
-        self.sites, self.sizes = sites[counts > 1], counts[counts > 1]
-        self.labels, self.unary = Lists(starts(self.sizes), _join(labels)), unary
-        self.variable = np.full(topology.size, -1, np.int32)
-        self.variable[self.sites] = np.arange(len(self.sites))
-
-    @property
-    def footprint(self) -> int:
-        """About the bytes that it takes to find the variables' terms and to order them."""
-        topology = self.model.topology
-        return 200 * (len(self.sites) + min(len(self.sites) * topology.degree, math.prod(topology.edge_shape)))
-
-    def labelling(self, choices: Array) -> Array:
-        """The model's labels, from each variable's position among its own."""
-        labels = self.decided.copy()
-        labels[self.sites] = self.labels.items[self.labels.first[:-1] + choices]
-        return labels.reshape(self.model.topology.shape)
-
-    def choices(self, labels: Array) -> Array:
-        """The reverse of `labelling`; the first position stands in for a label that is not allowed."""
-        choices, owner = np.zeros(len(self.sites), np.int64), owners(self.labels.first)
-        found = np.flatnonzero(self.labels.items == labels.ravel()[self.sites][owner])
-        choices[owner[found]] = found - self.labels.first[owner[found]]
-        return choices
+    runs: list[int]
 
 
 class Undecided:
-    """The terms that join variables. Their `scopes` are known at once, and their costs are read by `tables`."""
+    """The `scopes` of the terms that join variables, and their numbers of `entries`. Costs are read on demand."""
 
     def __init__(self, domains: Domains, open_edges: list[_Edges]) -> None:
         self.domains, self._edges, variable = domains, open_edges, domains.variable
-        ends = np.stack([_join([variable[edges[i]] for edges in self._edges]) for i in (3, 4)], axis=1)
-        pairs = ends[(ends.min(axis=1, initial=len(variable)) >= 0) & (ends[:, 0] != ends[:, 1])]
-        members = variable[_join([factor.sites for factor in domains.factors])]
+        p, q = join([variable[e.tails] for e in open_edges]), join([variable[e.heads] for e in open_edges])
+        pairs = np.stack([np.minimum(p, q), np.maximum(p, q)], axis=1)[(p >= 0) & (q >= 0) & (p != q)]
+        members = variable[join([np.sort(factor.sites) for factor in domains.factors])]
         owner = owners(starts(np.array([len(factor.sites) for factor in domains.factors], np.int64)))
         orders = np.bincount(owner[members >= 0], minlength=len(domains.factors))
         self._factors = [domains.factors[i] for i in np.flatnonzero(orders).tolist()]
         self.scopes = Lists(
-            starts(_join([np.full(len(pairs), 2), orders[orders > 1]])),
-            _join([pairs.ravel(), members[(members >= 0) & (orders[owner] > 1)]]),
+            starts(join([np.full(len(pairs), 2), orders[orders > 1]])),
+            join([pairs.ravel(), members[(members >= 0) & (orders[owner] > 1)]]),
         )
         self.entries = np.multiply.reduceat(domains.sizes[self.scopes.items], self.scopes.first[:-1])
 
-    def tables(self, dtype: Any) -> Generator[None, None, Tables]:
-        """Read the costs."""
-        domains, entries = self.domains, []
-        unary = _join(domains.unary, dtype)
+    def terms(self) -> Iterator[tuple[Array, Array]]:
+        """Batches of edges and factors: a row of variables for each, and all their entries in the model's numbers."""
         for edges in self._edges:
-            step = BLOCK // int(domains.sizes.max(initial=1)) ** 2 + 1
-            for start in range(0, len(edges.tails), step):
-                entries.append(self._read_edges(edges, slice(start, start + step), unary))
-                yield
-        for i, factor in enumerate(self._factors):
-            entries.append(self._read_factor(factor, unary))
-            if i % 4096 == 4095:
-                yield
-        return Tables(
-            Lists(domains.labels.first, unary), self.scopes, Lists(starts(self.entries), _join(entries, dtype))
-        )
+            yield from self._read_edges(edges)
+        yield from map(self._read_factor, self._factors)
 
-    def _read_edges(self, edges: _Edges, part: slice, unary: Array) -> Array:
-        """Add the edges with one variable to `unary`, and return the entries of the others."""
-        model, (first, labels), variable = self.domains.model, self.domains.labels, self.domains.variable
+    def tables(self, dtype: Any) -> Generator[None, None, Tables]:
+        """Read the costs, and add the terms of one variable to its unary."""
+        domains, entries = self.domains, []
+        unary, first = join(domains.unary, dtype), domains.labels.first
+        for i, (scopes, costs) in enumerate(self.terms()):
+            if scopes.shape[1] > 1:
+                entries.append(costs.astype(dtype, copy=False))
+            else:
+                np.add.at(unary, ragged(first[scopes[:, 0]], domains.sizes[scopes[:, 0]]), costs.astype(dtype))
+            if is_worth_a_pause(i, costs):
+                yield
+        return Tables(Lists(first, unary), self.scopes, Lists(starts(self.entries), join(entries, dtype)))
+
+    def _read_edges(self, edges: _Edges) -> Iterator[tuple[Array, Array]]:
+        domains, pairwise = self.domains, self.domains.model.pairwise
+        if not isinstance(pairwise, Distance):
+            pairwise = read(pairwise, edges.block.slots if len(pairwise.shape) > 2 else ())
+        for start, stop in itertools.pairwise(edges.runs):
+            ends = (domains.variable[sites[start:stop]] for sites in (edges.tails, edges.heads))
+            step = BLOCK // math.prod(int(domains.sizes[v].max()) for v in ends if v[0] >= 0) + 1
+            for at in range(start, stop, step):
+                yield self._read_alike(edges, slice(at, min(at + step, stop)), pairwise)
+
+    def _read_alike(self, edges: _Edges, part: slice, pairwise: Any) -> tuple[Array, Array]:
+        """Edges of one run. The lower variable takes the slower axis, and a self-loop gives its diagonal."""
         tails, heads = edges.tails[part], edges.heads[part]
-        p, q = variable[tails], variable[heads]
-        rows, columns = (np.where(v >= 0, self.domains.sizes[v], 1) for v in (p, q))
-        columns[p == q] = 1  # a self-loop gives its diagonal
-        edge = owners(begin := starts(rows * columns))
-        i, j = np.divmod(np.arange(len(edge)) - begin[edge], columns[edge])
-        at_tail = np.where(p[edge] >= 0, first[p][edge] + i, -1)
-        at_head = np.where((p == q)[edge], at_tail, np.where(q[edge] >= 0, first[q][edge] + j, -1))
-        a, b = (
-            np.where(at >= 0, labels[at], self.domains.decided[end][edge])
-            for at, end in ((at_tail, tails), (at_head, heads))
-        )
-        if isinstance(model.pairwise, Distance):
-            costs = model.pairwise(a, b)
-        elif len(model.pairwise.shape) == 2:
-            costs = read(model.pairwise)[a, b]
+        ends = self.domains.variable[np.stack([tails, heads], axis=1)]
+        (p, q), rows, columns = ends[0], np.s_[:, :, None], np.s_[:, None, :]
+        for_tail, for_head = (rows, rows) if p == q else (rows, columns) if p < q else (columns, rows)
+        a, is_a = (values[for_tail] for values in self.domains.options(tails))
+        b, is_b = (values[for_head] for values in self.domains.options(heads))
+        if isinstance(pairwise, Distance):
+            costs = pairwise(a, b)
         else:
-            costs = read(model.pairwise, edges.block.slots)[(*(axis[part][edge] for axis in edges.places), a, b)]
-        costs = weigh(edges.weights[part][edge], costs).astype(unary.dtype, copy=False)
-        single = ((rows == 1) | (columns == 1))[edge]
-        np.add.at(unary, np.maximum(at_tail, at_head)[single], costs[single])
-        joint: Array = costs[~single]
-        return joint
+            costs = pairwise[(*(axis[part, None, None] for axis in edges.places if pairwise.ndim > 2), a, b)]
+        costs = weigh(edges.weights[part, None, None], costs)
+        scopes = np.sort(ends)[:, int(p == q or min(p, q) < 0) :]
+        return scopes, costs.ravel() if is_a.all() and is_b.all() else costs[is_a & is_b]
 
-    def _read_factor(self, factor: Factor, unary: Array) -> Array:
+    def _read_factor(self, factor: Factor) -> tuple[Array, Array]:
         (first, labels), table = self.domains.labels, factor.table
         variables = self.domains.variable[factor.sites].tolist()
         for axis, (site, v) in enumerate(zip(factor.sites.tolist(), variables, strict=True)):
@@ -159,20 +103,22 @@ class Undecided:
                 table = table.take(self.domains.decided[site : site + 1], axis, mode="clip")
             elif first[v + 1] - first[v] < table.shape[axis]:
                 table = table.take(labels[first[v] : first[v + 1]], axis)
-        if sum(v >= 0 for v in variables) > 1:
-            return table.ravel()
-        unary[first[max(variables)] : first[max(variables) + 1]] += table.ravel().astype(unary.dtype)
-        return unary[:0]
+        return np.array([sorted(v for v in variables if v >= 0)]), table.transpose(factor.sites.argsort()).ravel()
+
+
+def is_worth_a_pause(count: int, costs: Array) -> bool:
+    """Whether to look at the clock after so many batches of `terms`, the last with these costs."""
+    return len(costs) >= 512 or count % 1024 == 1023
 
 
 def undecided(domains: Domains) -> Generator[None, None, Undecided]:
-    """Find the terms that join the variables, pausing between blocks of edges."""
-    model, edges = domains.model, []
-    size = 4 * BLOCK // model.n_labels**2 + 1 if len(getattr(model.pairwise, "shape", ())) > 2 else BLOCK
-    for block in model.topology.edge_blocks(size):
-        edges.append(_open_edges(domains, block))
+    """Find the terms that have an open site, pausing between blocks of edges."""
+    found = []
+    for block in edge_blocks(domains.model):
+        if len((edges := _open_edges(domains, block)).tails):
+            found.append(edges)
         yield
-    return Undecided(domains, edges)
+    return Undecided(domains, found)
 
 
 def _open_edges(domains: Domains, block: EdgeBlock) -> _Edges:
@@ -190,4 +136,9 @@ def _open_edges(domains: Domains, block: EdgeBlock) -> _Edges:
         else np.ravel_multi_index([span.start + at for span, at in zip(end, places, strict=True)], topology.shape)
         for end in (block.tails, block.heads)
     )
-    return _Edges(block, places, weights, tails, heads)
+    p, q = domains.variable[tails], domains.variable[heads]
+    rows, columns = (np.frexp(np.where(v < 0, 1, domains.sizes[v]))[1] if len(v) else v for v in (p, q))
+    kinds = (96 * rows + 3 * columns + np.sign(p - q)).astype(np.int16)
+    order = np.argsort(kinds, kind="stable")
+    runs = [*np.flatnonzero(np.diff(kinds[order], prepend=-1)).tolist(), len(order)]
+    return _Edges(block, tuple(axis[order] for axis in places), weights[order], tails[order], heads[order], runs)

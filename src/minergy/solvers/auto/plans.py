@@ -30,7 +30,7 @@ from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.search.elimination import Elimination
 from minergy.solvers.semidefinite import Semidefinite
 
-QUICK, THOROUGH = Elimination(max_entries=2**22), Elimination()
+QUICK, MODERATE, THOROUGH = Elimination(max_entries=2**22), Elimination(max_entries=2**26), Elimination()
 FEW_SITES = 2**14
 """Up to here, looking for an elimination order costs little beside the rest."""
 FEW_COSTS = 2**18
@@ -177,6 +177,12 @@ def _polish_and_fuse(campaign: Campaign, start: Array | None) -> Iterator[Step]:
     yield from campaign.run(Fusion(proposals=[*rivals, start]))
 
 
+def _narrow_and_eliminate(campaign: Campaign, relaxation: Relaxation) -> Stages:
+    if campaign.energy < math.inf:
+        yield campaign.keep_only(relaxation.candidates)
+    yield campaign.run(THOROUGH)
+
+
 def _many_labels(campaign: Campaign) -> Stages:
     """Messages give a bound, and a start that one cycle of moves takes below where moves alone converge."""
     model = campaign.model
@@ -203,13 +209,15 @@ def _many_labels(campaign: Campaign) -> Stages:
     def opening() -> Iterator[Step]:
         yield from messages(FIRST_ITERATIONS)
         while 0 < relaxation.iterations < 4 * FIRST_ITERATIONS and not campaign.optimal:
-            if prospect() < tolerance * abs(campaign.bound) / 4:
+            if min(prospect(), campaign.energy - campaign.bound) < tolerance * abs(campaign.bound) / 4:
                 break
             yield from messages(relaxation.iterations)
         yield from campaign.run(Expansion(cycles=1))
 
     yield opening()
     if campaign.energy == math.inf:
+        if model.topology.size <= FEW_SITES:
+            yield campaign.run(MODERATE)
         yield lns(campaign, 0.2, relaxation.reparameterised if relaxation.iterations else None)
     if not relaxation.iterations:  # the messages do not fit in memory
         yield campaign.run(Expansion())
@@ -229,10 +237,11 @@ def _many_labels(campaign: Campaign) -> Stages:
     if not _is_patient(campaign):
         return
     yield campaign.follow(Trws.name, relaxation.steps(4 * FIRST_ITERATIONS))
+    yield from _narrow_and_eliminate(campaign, relaxation)
+    before = campaign.energy
     yield lns(campaign, 1, relaxation.reparameterised)
-    if campaign.energy < math.inf:
-        yield campaign.keep_only(relaxation.candidates)
-    yield campaign.run(THOROUGH)
+    if campaign.energy < before:
+        yield from _narrow_and_eliminate(campaign, relaxation)
     if campaign.energy < math.inf and campaign.excess <= NARROW_GAP * abs(campaign.energy):
         yield tightening(0.02)
     if math.prod(model.unary.shape) <= FEW_COSTS:

@@ -72,21 +72,24 @@ class Clusters:
         for costs in domains.decided_costs():
             self._add_to_constant(costs.astype(np.float64))
             yield TICK
-        numbers, values = self._number(zip(range(len(self.sites)))), [*domains.unary]
+        numbers, values = [], [*domains.unary]
+        for start in range(0, len(self.sites), 8 * BATCH):
+            numbers += self._number(zip(range(len(self.sites))[start : start + 8 * BATCH]))
+            yield TICK
         for i, (scopes, costs) in enumerate(part.terms()):
             numbers += self._number(map(tuple, scopes.tolist()))
             values.append(costs)
             if is_worth_a_pause(i, costs):
                 yield TICK
-        self._list_new_tables()
-        yield TICK
-        given, lengths = join(values, np.float64), np.diff(self._starts)[numbers]
+        yield from self._list_new_tables()
+        tables = np.array(numbers, np.int64)
+        given, lengths = join(values, np.float64), np.diff(self._starts)[tables]
         lows = np.minimum.reduceat(given, starts(lengths)[:-1])
         lows[lows == np.inf] = 0
         self._add_to_constant(lows)
         given -= np.repeat(lows, lengths)
         yield TICK
-        return np.bincount(ragged(self._starts[numbers], lengths), given, self._starts[-1]).astype(np.float64)
+        return np.bincount(ragged(self._starts[tables], lengths), given, self._starts[-1]).astype(np.float64)
 
     def _add_to_constant(self, costs: Array) -> None:
         self.constant += float(costs.sum())
@@ -104,13 +107,15 @@ class Clusters:
         self.scale = 2.0 ** min(59 - math.frexp(span)[1], 1000)
         entries = np.where(given > span, FORBIDDEN, (np.minimum(given, span) * self.scale).astype(np.int64))
         self.g = Hierarchy(*[entries] * len(Hierarchy._fields))._replace(tally=np.array([0, int(span * self.scale)]))
-        shared = Counter(pair for scope in self.scopes if len(scope) > 2 for pair in combinations(scope, 2))
+        yield TICK
+        larger = np.flatnonzero(np.diff(self._members.first) > 2).tolist()
+        shared = Counter(pair for table in larger for pair in combinations(self.scopes[table], 2))
         yield from self.add(pair for pair, count in shared.items() if count >= uses)
 
     def add(self, scopes: Iterable[Scope]) -> Iterator[Step]:
         """Add tables of zeros, and link each new table to the pairs or else the sites that it holds."""
         self._number(scopes)
-        self._list_new_tables()
+        yield from self._list_new_tables()
         new, self._linked = np.arange(self._linked, len(self.scopes)), len(self.scopes)
         is_pair = np.diff(self._members.first)[new] == 2
         self._link_pairs(new[is_pair])
@@ -142,10 +147,15 @@ class Clusters:
         numbers = self.numbers
         return [numbers.setdefault(scope, len(numbers)) for scope in scopes]
 
-    def _list_new_tables(self) -> None:
+    def _list_new_tables(self) -> Iterator[Step]:
         """Extend the lists and arrays to all scopes that have a number."""
-        self.scopes += (new := list(islice(self.numbers, len(self.scopes), None)))
-        first, members = starts(np.fromiter(map(len, new), np.int64)), np.fromiter(chain.from_iterable(new), np.int64)
+        unlisted, orders, sites = islice(self.numbers, len(self.scopes), None), [], []
+        while new := list(islice(unlisted, 8 * BATCH)):
+            self.scopes += new
+            orders.append(np.fromiter(map(len, new), np.int64))
+            sites.append(np.fromiter(chain.from_iterable(new), np.int64))
+            yield TICK
+        first, members = starts(join(orders)), join(sites)
         lengths = np.multiply.reduceat(self.domains.sizes[members], first[:-1])
         self._starts = np.append(self._starts, self._starts[-1] + np.cumsum(lengths))
         old = self._members

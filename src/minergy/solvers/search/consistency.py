@@ -50,7 +50,7 @@ def all_alive(tables: Tables) -> Alive:
     owner, holders = owners(first), group(tables.scopes.items, count)
     alive = Alive(
         tables,
-        np.lexsort((costs, owner)) - first[owner],
+        np.argsort(2 * owner + (costs == np.inf), kind="stable") - first[owner],
         np.bincount(owner[costs < np.inf], minlength=count),
         Lists(holders.first, owners(tables.scopes.first)[holders.items]),
         np.zeros(len(tables.scopes.first) - 1, np.int64),

@@ -53,7 +53,9 @@ class Lns(LocalSearch):
     name: ClassVar[str] = "lns"
 
     def search(self, domains: Domains, tables: Tables, typical: float, start: Array, job: Job) -> Iterator[Step]:
+        yield TICK
         alive = all_alive(tables)
+        yield TICK
         if not (alive.counts.all() and (yield from ticking(make_consistent(alive)))):
             yield INFEASIBLE
             return

@@ -97,7 +97,9 @@ class Neighbourhoods:
         """
         self._turn = turn = 1 - self._turn
         count = math.ceil(self._shares[turn] * len(choices))
-        better, fitted = yield from self.solve(choices, (self._patches, self._scattered)[turn](count), limit)
+        free = (self._patches, self._scattered)[turn](count)
+        yield
+        better, fitted = yield from self.solve(choices, free, limit)
         self._shares[turn] = min(self._shares[turn] * (1.05 if fitted else 0.9), 1)
         return better, fitted and count == len(choices)
 
@@ -119,7 +121,9 @@ class Neighbourhoods:
             if not (stuck := order.position < 0).any():
                 break
             a.counts[variables[stuck & (self.rng.random(len(stuck)) < 0.5)]], fitted = 1, False
-        found = yield from eliminate(make_plan(sizes, order), self._living(sizes, joint, scopes))
+        tables = self._living(sizes, joint, scopes)
+        yield
+        found = yield from eliminate(make_plan(sizes, order), tables)
         self._work += 4e5 + 4 * order.work.sum()
         better = choices.copy()
         better[variables] = a.labels[first[variables] + found]

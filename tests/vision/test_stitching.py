@@ -1,9 +1,11 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
 from skimage import data as samples
 
+from minergy import minimize
 from minergy.vision import composite, stitch, stitch_model
 
 SCENE = np.maximum(samples.chelsea()[::5, ::5], 1)
@@ -30,19 +32,30 @@ def test_seams_go_round_what_moved(spans):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_pictures_that_share_a_label_keep_the_energy_of_the_whole_model(seed):
+def test_cutting_each_overlap_reaches_a_minimum_of_the_whole_model(seed):
     rng = np.random.default_rng(seed)
-    images, masks = rng.integers(1, 256, (9, 12, 16)), np.zeros((9, 12, 16), bool)
-    for mask, (top, left) in zip(masks, rng.integers(0, (9, 12), (9, 2)), strict=True):
-        mask[top : top + 5, left : left + 6] = True
-    fixed = np.where(masks[7] & (rng.random((12, 16)) < 0.2), 7, -1)
+    images, masks = rng.integers(1, 256, (9, 12, 64)), np.zeros((9, 12, 64), bool)
+    for mask, (top, left) in zip(masks, rng.integers(0, (9, 50), (9, 2)), strict=True):
+        mask[top : top + 5, left : left + rng.integers(30)] = True
+    masks &= rng.random(masks.shape) < (0.8 if seed % 2 else 1)
+    fixed = np.where(masks[7] & (rng.random((12, 64)) < 0.2), 7, -1)
     result = stitch(images, masks=masks, fixed=fixed)
-    assert result.energy == stitch_model(images, masks=masks, fixed=fixed).energy(result.labels) < np.inf
+    model = stitch_model(images, masks=masks, fixed=fixed)
+    assert result.energy == model.energy(result.labels) < np.inf
+    assert result.energy == minimize(model, "expansion", init=result.labels).energy
     assert np.array_equal(np.take_along_axis(masks, result.labels[None], axis=0)[0], masks.any(axis=0))
 
 
-def test_a_row_of_pictures_is_joined_exactly():
-    images = shots((0, 32), (12, 55), (35, 78), (58, 91))
+def test_two_pictures_get_the_labels_of_one_cut():
+    images = shots((0, 60), (35, 85))
+    own, whole = stitch(images), stitch(images, solver="cut")
+    assert (own.energy, own.bound, own.status) == (whole.energy, whole.bound, "optimal")
+    assert np.array_equal(own.labels, whole.labels)
+    assert np.array_equal(own.proven, whole.proven)
+
+
+def test_a_row_of_pictures_is_joined_exactly_in_any_order():
+    images = shots((0, 32), (58, 91), (12, 55), (35, 78))
     result = stitch(images)
     assert result.status == "optimal"
     assert result.energy <= stitch(images, solver="swap").energy
@@ -112,4 +125,26 @@ def test_what_would_be_misread_is_refused():
 
 def test_the_memory_limit_counts_the_model():
     with pytest.raises(ValueError, match="the model of 2 pictures"):
+        stitch(shots((0, 60), (35, 91)), solver="cut", memory_limit=1e5)
+    with pytest.raises(ValueError, match="stitching 2 pictures"):
         stitch(shots((0, 60), (35, 91)), memory_limit=1e5)
+
+
+def test_a_deep_stack_needs_no_table_and_any_room_for_flows_gives_the_same_labels():
+    images = [np.roll(SCENE, k, axis=0) for k in range(30)]
+    fixed = np.full(SCENE.shape[:2], -1)
+    fixed[30, 1::3] = range(30)
+    result = stitch(images, fixed=fixed)
+    tracemalloc.start()
+    cramped = stitch(images, fixed=fixed, memory_limit=8e5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30**2 * fixed.size
+    assert np.array_equal(cramped.labels, result.labels)
+
+
+def test_a_stopped_run_reports_the_energy_of_its_labels():
+    images, seen = shots((0, 50), (20, 72), (48, 91)), []
+    result = stitch(images, callback=lambda progress: seen.append(progress.energy) or seen[-1] < seen[0])
+    assert result.status == "stopped"
+    assert stitch(images).energy < result.energy == stitch_model(images).energy(result.labels) < seen[0]

@@ -84,6 +84,21 @@ def test_stitch():
     assert Image.open("joined.png").getpixel((55, 20)) == (0, 255, 0)
 
 
+def test_stitch_keeps_transparency():
+    for name, picture in zip("ab", shots((0, 60), (35, 80)), strict=True):
+        Image.fromarray(np.dstack([picture, picture.any(axis=-1) * np.uint8(255)])).save(f"{name}.png")
+    run("stitch a.png b.png -o joined.png")
+    run("stitch a.png b.png -o joined.jpg")
+    assert np.array_equal(np.asarray(Image.open("joined.png"))[..., 3].all(axis=0), np.arange(SCENE.shape[1]) < 80)
+
+
+@pytest.mark.parametrize("command", ["denoise", "segment"])
+def test_a_bare_array_with_channels_first_is_not_taken_for_a_volume(command):
+    np.save("first.npy", np.moveaxis(COLOUR, -1, 0))
+    assert "colour picture or a thin volume" in CliRunner().invoke(main, f"{command} first.npy -o out.npy").stderr
+    run(f"{command} first.npy -o out.npy --spacing 1,1,1")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -56,6 +56,8 @@ def denoise(
 
     with Job(**common) as job:
         scan = rasters.with_spacing(rasters.with_likely_channels(read_image(image)), spacing)
+        if mask is None:
+            rasters.refuse_ambiguous(scan)
         if output is not None:
             whole = rasters.with_alpha(scan.pixels, scan.opacity)
             check_format(output, scan.shape, whole.dtype, whole[(0,) * len(scan.shape)].size, exact=False)

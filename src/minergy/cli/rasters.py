@@ -123,6 +123,16 @@ def with_likely_channels(scan: Raster) -> Raster:
     return scan.with_channels_at(-1) if is_colour else scan
 
 
+def refuse_ambiguous(scan: Raster) -> None:
+    """Refuse a bare array that could be a picture with its channels first, where no hint tells."""
+    shape = scan.shape
+    if scan.format == "npy" and scan.spacing is None and len(shape) == 3 and shape[0] in (3, 4) and min(shape[1:]) > 16:
+        raise FileError(
+            f"{scan.name} has shape {shape}, which could be a colour picture or a thin volume; save a picture with "
+            "its channels last, or give --spacing 1,1,1 for a volume"
+        )
+
+
 def with_alpha(pixels: Array, opacity: Array | None) -> Array:
     """A picture in RGBA of its own type, if it had transparency when it was read."""
     if opacity is None:

@@ -86,6 +86,8 @@ def segment(
     with Job(**rest) as job:
         hint = hints.read(image, box, seeds, probabilities, label_axis, object)
         scan, dtype = rasters.with_spacing(hint.scan, spacing), np.min_scalar_type(hint.highest)
+        if all(given is None for given in (box, seeds, probabilities, mask)):
+            rasters.refuse_ambiguous(scan)
         if output is not None:
             check_format(output, scan.shape, dtype)
         rasters.check_picture(overlay)

@@ -1,10 +1,14 @@
 """`minergy stitch`: one picture from several aligned ones, along the seams that show least."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from minergy.cli.shell import FILE, Job, check_outputs, common_options
+
+if TYPE_CHECKING:
+    from minergy._arrays import Array
+    from minergy.io.raster import Raster
 
 
 @click.command()
@@ -13,7 +17,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options
 @click.option("--labels", type=FILE, help="Write each pixel's source: 1 for the first picture, and 0 for none.")
 @click.option("--picture", type=FILE, help="Write the stitched picture with its parts tinted and outlined.")
 @click.option("-s", "--seeds", type=FILE, help="A label image: pixels of value k come from picture k; 0 is free.")
-@click.option("--solver", metavar="NAME", help="See `minergy info`.  [default: cut for two pictures, else expansion]")
+@click.option("--solver", metavar="NAME", help="See `minergy info`.  [default: a cut for each overlap]")
 @common_options
 def stitch(
     images: tuple[str, ...],
@@ -60,9 +64,16 @@ def stitch(
         )
         joined = vision.composite(pixels, result.labels)
         if output is not None:
-            write_image(output, joined, first)
+            opacity = None if output.lower().endswith((".jpg", ".jpeg")) else _opacity(sources, result.labels)
+            write_image(output, rasters.with_alpha(joined, opacity), first)
         if labels is not None:
             write_image(labels, (result.labels + 1).astype(dtype), first)
         if picture is not None:
             write_image(picture, overlay(as_colour(joined, first.has_channels), result.labels))
     job.report(result.energy, result.bound, result.status, result.solver)
+
+
+def _opacity(sources: "list[Raster]", labels: "Array") -> "Array | None":
+    """Clear where no picture has content, if there is such a place and the pictures were saved that way."""
+    is_clear = any(source.opacity is not None for source in sources) and labels.min() < 0
+    return (labels >= 0).astype("float32") if is_clear else None

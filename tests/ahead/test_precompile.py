@@ -48,8 +48,8 @@ def test_afterwards_common_calls_compile_nothing_and_the_signatures_are_few():
     assert {name: count for name, count in after.items() if count != before.get(name, 0)} == {}
     assert after["minergy.flow.vector.schedule.work"] == 3  # one for each lane type
     assert after["minergy.flow.eibfs.search"] == 2
-    assert max(after.values()) <= 32
-    assert sum(after.values()) <= 220
+    assert max(after.values()) <= 24
+    assert sum(after.values()) <= 170
 
 
 def test_bad_arguments_and_a_folder_that_cannot_be_written_are_refused(tmp_path, monkeypatch):

@@ -47,6 +47,7 @@ def _cut(kind: str, dtype: str, highest: int) -> None:
     ends = np.zeros((2, *topology.shape), dtype)
     ends.flat[[0, -1]] = highest
     Network(topology, capacity=capacity, source=ends[0], sink=ends[1]).solve()  # long paths take other kernels
+    Network(topology, capacity=capacity, reverse=0, source=ends[0], sink=ends[1]).solve()  # and so do one-way edges
     minimize(Model(topology, np.stack([source, sink], axis=-1), weights=capacity))
 
 

@@ -160,8 +160,8 @@ def test_errors_are_one_line_and_leave_the_folder_as_it_was(line, message):
 
 
 def test_ctrl_c_while_writing_keeps_the_old_output(monkeypatch):
-    def save(self, path, **_):
-        Path(path).write_bytes(b"half")
+    def save(self, stream, *_, **__):
+        stream.write(b"half")
         raise KeyboardInterrupt
 
     Path("labels.png").write_bytes(b"old")

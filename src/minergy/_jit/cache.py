@@ -123,8 +123,9 @@ class KernelCache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         path = self._path(signature, result.codegen)
         if path and not result.library.has_dynamic_globals:
+            # The last part, the helpers' Python environments, goes unused, and that of np.iinfo would import SciPy.
             with suppress(OSError):
-                _keep(path, serialize.dumps(result._reduce()))
+                _keep(path, serialize.dumps((*result._reduce()[:-1], ())))
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

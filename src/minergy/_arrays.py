@@ -63,6 +63,8 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
         return array.astype(np.int64)
     if kind == "u" or (kind == "O" and any(isinstance(x, int) and abs(x) > INT64_MAX for x in array.flat)):
         raise TooLargeError(f"{name} holds an integer beyond 64 bits; use floats, or inf for a hard constraint")
+    if not array.ndim and not isinstance(values, np.ndarray):
+        raise InputError(f"{name} is a {type(values).__name__}; it must hold real numbers, as an array does")
     raise InputError(f"{name} must hold real numbers, not {array.dtype}")
 
 

@@ -55,3 +55,8 @@ def test_bad_grids_are_refused(arguments, message):
 def test_bad_graphs_are_refused(n, edges):
     with pytest.raises(mg.InputError):
         mg.Graph(n, edges)
+
+
+def test_a_count_of_neighbours_is_translated():
+    with pytest.raises(mg.InputError, match=r"from 1 .* to 2 .* 4 to 8 neighbours"):
+        mg.Grid((5, 5), connectivity=8)

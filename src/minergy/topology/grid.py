@@ -53,7 +53,7 @@ class Grid(Topology):
             if not (isinstance(connectivity, (int, Integral)) and 1 <= connectivity <= self.ndim):
                 raise InputError(
                     f"connectivity is {connectivity!r}; it must be from 1 (neighbours along the axes only) "
-                    f"to {self.ndim} (all diagonals too)"
+                    f"to {self.ndim} (all diagonals too), which give {2 * self.ndim} to {3**self.ndim - 1} neighbours"
                 )
             self.offsets = _neighbourhood(self.ndim, connectivity)
         else:

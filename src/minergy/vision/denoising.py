@@ -2,40 +2,33 @@
 
     E(x) = sum over known sites of (the site's volume) * (x - image)^2 / 2 + smoothness * (total variation of x)
 
-The sites at or above any level are then a minimum cut, and these sets are nested. So the optimum is found one
-bit at a time, from the highest, with one cut for each bit. The methods over real values are in `total_variation`.
-
-Hochbaum, "An efficient algorithm for image segmentation, Markov random fields and related problems", JACM 2001.
+`levels` minimises this exactly, and `total_variation` does so over real values.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, integer_type
 from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Computed, Linear, Model
-from minergy.solvers import MinCut, Result, Solver
-from minergy.solvers.base import TICK, Job, Step
+from minergy.solvers import Result
 from minergy.topology import Grid
 from minergy.vision.crofton import crofton_weights, offset_weights
-from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous, sample_sites
+from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, SquaredErrors, spaced_levels
+from minergy.vision.noise import noise_deviation
+from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous
 from minergy.vision.task import check_count, check_options, check_setting, image_grid, within_limits
 from minergy.vision.total_variation import Variation
 
 METHODS = "levels", "exact", "isotropic"
-MAX_LEVELS = 4096
 _WIDEST = 2**40  # range of whole numbers; sums of them must still be right to the unit in doubles
-_UNIT = 32  # the cost of an error of one level; it leaves the weights some resolution
 _LEAST_WEIGHT = 3  # holes need some weight to be filled, and this little moves no known site
 _SMOOTHNESS_PER_NOISE = 0.65
-_APART, _LEAST_NOISY = 4, 0.03  # how far off a flat square shows a blank region; the share needed outside those
 
 
 class _Problem(NamedTuple):
@@ -127,7 +120,7 @@ def denoise(
     if cap is None and options.get("solver", "auto") == "auto":
         if problem.too_coarse:
             return _over_reals(scan, "exact", {name: value for name, value in options.items() if name != "solver"}, run)
-        options["solver"] = _BitByBit(problem.nearest)
+        options["solver"] = BitByBit(problem.nearest)
     result = within_limits(problem.model, options, run)
     labels, proven = problem.values.take(result.labels), result.proven
     if scan.channel_axis is not None:
@@ -178,7 +171,7 @@ def _scan(
     base = _base(channels[:, known]) if pixels.dtype.kind in "iu" and pixels.itemsize == 8 and known.size else 0
     if base:
         pixels, channels = pixels - base, channels - base
-    noise = _noise(channels, known)
+    noise = noise_deviation(channels, known)
     if smoothness is None:
         smoothness = _SMOOTHNESS_PER_NOISE * noise * min(grid.spacing)
     return _Scan(pixels, channels, channel_axis, grid, known, noise, smoothness, base)
@@ -212,13 +205,13 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
         check_count(levels, "levels", 2, MAX_LEVELS)
     _, channels, channel_axis, grid, known, noise, smoothness, base = scan
     seen = channels if grid.mask is None else channels[:, known]
-    values, step = _levels(seen.min(), seen.max(), noise, levels)
+    values, step = spaced_levels(seen.min(), seen.max(), noise, levels)
     nearest = np.full(channels.shape, -1, np.int16)
     with np.errstate(invalid="ignore", over="ignore"):
         np.copyto(nearest, np.rint((channels - np.float64(values[0])) / step), "unsafe", where=known)
 
     shares = offset_weights(grid)
-    strongest = 2 * _UNIT * smoothness / step * shares.max() / math.prod(grid.spacing)
+    strongest = 2 * UNIT * smoothness / step * shares.max() / math.prod(grid.spacing)
     weights = np.rint(shares / shares.max() * np.clip(strongest, _LEAST_WEIGHT, 2**40))
     offsets = grid.offsets
     if channel_axis is None:
@@ -228,7 +221,7 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
     sites = Grid(nearest.shape, offsets=offsets)
     per_edge = weights.astype(integer_type(weights.max())).reshape(-1, *[1] * sites.ndim)
     pairwise = Linear(None if cap is None else max(1, round(cap / step)))
-    unary = Computed((*nearest.shape, len(values)), np.int32, _SquaredErrors(nearest, len(values)))
+    unary = Computed((*nearest.shape, len(values)), np.int32, SquaredErrors(nearest, len(values)))
     model = Model(sites, unary, pairwise, np.broadcast_to(per_edge, sites.edge_shape))
     finest = noise if channels.dtype.kind == "f" else max(noise, 1)
     too_coarse = levels is None and len(values) == MAX_LEVELS and 0 < finest < step
@@ -237,109 +230,8 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
 
 def _channel_axis(pixels: Array, given: int | None, mask: ArrayLike | None, spacing: ArrayLike | None) -> int | None:
     """The last axis holds channels if the mask or the spacing leaves it out."""
-    dimension = (
-        np.ndim(mask)
-        if mask is not None
-        else np.shape(spacing)[0]
-        if spacing is not None and np.ndim(spacing)
-        else None
-    )
+    steps = () if spacing is None else np.shape(spacing)
+    dimension = np.ndim(mask) if mask is not None else steps[0] if steps else None
     if given is None and dimension is None:
         refuse_ambiguous(pixels.shape)
     return -1 if given is None and dimension == pixels.ndim - 1 >= 2 else given
-
-
-def _noise(channels: Array, known: Array) -> float:
-    """The standard deviation of the noise, from the median mixed difference over small squares of known sites.
-
-    Blank regions, such as padding or the air around a stripped scan, say nothing about it and are left out.
-    """
-    room = np.maximum(np.subtract(known.shape, 1), 1)
-    corners = np.array(np.unravel_index(sample_sites(math.prod(room)), room))
-    steps = np.indices([min(n, 2) for n in known.shape]).reshape(known.ndim, -1)
-
-    def squares(shift: Array) -> Any:
-        """The index of the sites of each square, as (sites, squares) per axis."""
-        return tuple(steps[..., None] + (corners + shift[:, None]).clip(0, room[:, None] - 1)[:, None])
-
-    sites = squares(0 * room)
-    used = known[sites].all(axis=0)
-    if steps.shape[1] == 1 or not used.any():
-        return 0.0
-    busy = used.copy()
-    for shift in _APART * np.r_[np.eye(known.ndim, dtype=int), -np.eye(known.ndim, dtype=int)]:
-        around = squares(shift)
-        values = channels[:, *around]
-        busy &= (values != values[:, :1]).any(axis=(0, 1)) | ~known[around].all(axis=0)
-    used = busy if busy.sum() >= _LEAST_NOISY * used.sum() else used
-    differences = (-1.0) ** steps.sum(axis=0) @ channels[:, *sites][..., used].astype(np.float64)
-    return float(np.median(abs(differences)) / (0.6745 * math.sqrt(steps.shape[1])))
-
-
-def _levels(low: Any, high: Any, noise: float, count: int | None) -> tuple[Array, float]:
-    """Evenly spaced values of the image's type from `low` to `high`, and their step."""
-    span = float(high) - float(low)
-    if count is None:
-        count = int(np.clip(2 * span / noise if noise else MAX_LEVELS, 256, MAX_LEVELS))
-    if low.dtype.kind != "f":
-        count = min(count, int(span) + 1)
-    if not span:
-        return np.array([low]), 1.0
-    offsets = np.linspace(0, span, count)
-    values = float(low) + offsets if low.dtype.kind == "f" else int(low) + np.rint(offsets).astype(np.int64)
-    return values.astype(low.dtype), span / (count - 1)
-
-
-class _SquaredErrors:
-    """The unary costs of a window. Each site's costs are one run of a table, so they need never be stored."""
-
-    def __init__(self, nearest: Array, count: int) -> None:
-        self._nearest, self._count = nearest, count
-        self._table = np.concatenate([_UNIT * np.arange(1 - count, count) ** 2, np.zeros(count)]).astype(np.int32)
-
-    def __call__(self, window: tuple[slice, ...]) -> Array:
-        nearest = self._nearest[window[:-1]]
-        starts = np.where(nearest < 0, 2 * self._count - 1, self._count - 1 - nearest)
-        return np.asarray(sliding_window_view(self._table, self._count)[:, window[-1]][starts])
-
-
-@dataclass(frozen=True, eq=False)
-class _BitByBit(Solver):
-    """The lowest optimal labelling of a denoising model without a cap, whose data are the levels `nearest`."""
-
-    nearest: Array
-    name: ClassVar[str] = "cut"
-    exact: ClassVar[bool] = True
-
-    def obstacle(self, model: Model) -> str | None:
-        return None
-
-    def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        labels = np.zeros(self.nearest.shape, np.int16)
-        for bit in reversed(range((model.n_labels - 1).bit_length())):
-            for step in MinCut().steps(self._next_bit(model, labels, bit), job):
-                if step.labels is None:
-                    yield TICK
-                else:
-                    labels += step.labels.astype(np.int16) << bit
-        energy = model.score(labels)
-        yield Step(labels, energy, energy, optimal=True, scored=True)
-
-    def _next_bit(self, model: Model, labels: Array, bit: int) -> Model:
-        """Whether each site reaches the middle of its range. A neighbour in another range pulls one way regardless."""
-        grid, full = model.topology, np.asarray(model.weights)
-        assert isinstance(grid, Grid)
-        unary = np.zeros(
-            (*grid.shape, 2), np.result_type(np.int32, integer_type(grid.degree * model.weights_extent.high + 2**20))
-        )
-        rise = (2 * (labels + (1 << bit) - self.nearest).astype(unary.dtype) - 1) * _UNIT * (self.nearest >= 0)
-        weights = np.zeros(grid.edge_shape, full.dtype)
-        for k in range(len(weights)):
-            here, there = grid.edge_windows(k)
-            side = np.sign(labels[here] - labels[there])
-            pull = side * full[k][here]
-            rise[here] += pull
-            rise[there] -= pull
-            np.multiply(full[k][here], side == 0, out=weights[k][here])
-        unary[..., 1] = rise
-        return Model(grid, unary, weights=weights)

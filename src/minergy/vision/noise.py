@@ -1,0 +1,38 @@
+"""How noisy an image is, from differences that smooth shading cancels and edges seldom reach."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minergy._arrays import Array
+from minergy.vision.pixels import sample_sites
+
+_APART, _LEAST_NOISY = 4, 0.03  # how far off a flat square shows a blank region; the share needed outside those
+
+
+def noise_deviation(channels: Array, known: Array) -> float:
+    """The standard deviation of the noise, from the median mixed difference over small squares of known sites.
+
+    Blank regions, such as padding or the air around a stripped scan, say nothing about it and are left out.
+    """
+    room = np.maximum(np.subtract(known.shape, 1), 1)
+    corners = np.array(np.unravel_index(sample_sites(math.prod(room)), room))
+    steps = np.indices([min(n, 2) for n in known.shape]).reshape(known.ndim, -1)
+
+    def squares(shift: Array) -> Any:
+        """The index of the sites of each square, as (sites, squares) per axis."""
+        return tuple(steps[..., None] + (corners + shift[:, None]).clip(0, room[:, None] - 1)[:, None])
+
+    sites = squares(0 * room)
+    used = known[sites].all(axis=0)
+    if steps.shape[1] == 1 or not used.any():
+        return 0.0
+    busy = used.copy()
+    for shift in _APART * np.r_[np.eye(known.ndim, dtype=int), -np.eye(known.ndim, dtype=int)]:
+        around = squares(shift)
+        values = channels[:, *around]
+        busy &= (values != values[:, :1]).any(axis=(0, 1)) | ~known[around].all(axis=0)
+    used = busy if busy.sum() >= _LEAST_NOISY * used.sum() else used
+    differences = (-1.0) ** steps.sum(axis=0) @ channels[:, *sites][..., used].astype(np.float64)
+    return float(np.median(abs(differences)) / (0.6745 * math.sqrt(steps.shape[1])))

@@ -58,3 +58,16 @@ def test_each_image_keeps_to_its_own_seeds():
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         mg.segment(pair(GREY, 0), **{"batch_axis": 0, **arguments})
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (1, 7), (3, 4, 5)])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_batch_of_small_probability_maps_has_the_sum_of_their_energies(shape, place):
+    rng = np.random.default_rng(0)
+    chances, mask = rng.dirichlet([1, 1, 1], (4, *shape)), rng.random((4, *shape)) < 0.8
+    labels = rng.integers(0, 3, mask.shape)
+    arrays = dict(probabilities=chances, mask=mask, fixed=np.where(rng.random(mask.shape) < 0.2, labels, -1))
+    whole = mg.segment_model(batch_axis=place, **{name: np.moveaxis(x, 0, place) for name, x in arrays.items()})
+    singles = [mg.segment_model(**{name: x[i] for name, x in arrays.items()}) for i in range(4)]
+    total = sum(single.energy(own) for single, own in zip(singles, labels, strict=True))
+    assert whole.energy(np.moveaxis(labels, 0, place)) == total < np.inf

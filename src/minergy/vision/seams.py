@@ -163,7 +163,7 @@ class _Mosaic:
                 self.run.require_memory(self._used + 4 * shot.mask.size, "another flow")
                 self._flows[i] = np.zeros((2, *shot.mask.shape), INT16)
                 self._used += self._flows[i].nbytes
-        return self._flows[i][(slice(None), *relative(box, shot.box))] if i in self._flows else None
+        return self._flows[i][:, *relative(box, shot.box)] if i in self._flows else None
 
 
 def _ahead(plane: Array, beyond: int = 0) -> Array:

@@ -6,6 +6,7 @@
 Boykov and Jolly, "Interactive graph cuts for optimal boundary and region segmentation", ICCV 2001.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from minergy.solvers import Result
 from minergy.vision.boundaries import with_geometry
 from minergy.vision.hints import Draft, Request, draft
 from minergy.vision.priors import with_priors
-from minergy.vision.stacks import batch_error, stacked, unstacked
+from minergy.vision.stacks import batch_error, cut_apart, end_to_end, stacked, unstacked
 from minergy.vision.task import check_options, relabelled, within_limits
 
 
@@ -138,6 +139,10 @@ def _built(request: Request) -> tuple[Model, Array]:
         whole = finished_draft(request)
         return whole.model, whole.values
     items, place = unstacked(request, request.batch_axis)
+    if (joined := end_to_end(items)) is not None:
+        with suppress(InputError):  # the loop below says which image is at fault
+            model, values = _built(joined)
+            return cut_apart(model, len(items), place), values
     members = []
     for i, item in enumerate(items):
         try:

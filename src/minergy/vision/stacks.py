@@ -14,6 +14,7 @@ from minergy.vision.hints import Request
 from minergy.vision.pixels import move_axis
 
 _PER_SITE = "seeds", "fixed", "mask"
+_SMALL = 2**16  # probabilities of one image; on larger ones, a call for each costs less than a copy of all
 
 
 def unstacked(request: Request, batch_axis: int) -> tuple[list[Request], int]:
@@ -76,11 +77,35 @@ def stacked(members: list[tuple[Model, Array]], place: int) -> tuple[Model, Arra
         unary[item][..., labels] = read(model.unary)
         fixed[item] = -1 if model.fixed is None else np.append(labels, -1)[model.fixed]
         mask[item] = True if model.topology.mask is None else model.topology.mask
-    grid = Grid(
-        shape,
-        offsets=np.insert(first.offsets, place, 0, axis=1),
-        spacing=np.insert(first.spacing, place, 1),
-        mask=None if mask.all() else mask,
-    )
+    grid = _side_by_side(first, mask, place)
     weights = np.stack([np.broadcast_to(read(model.weights), first.edge_shape) for model in models], place + 1)
     return Model(grid, unary, weights=weights, fixed=fixed if fixed.max() >= 0 else None), values
+
+
+def end_to_end(items: list[Request]) -> Request | None:
+    """The images as one long one, if they are small and a site's costs depend on no other site."""
+    first = items[0]
+    names = [name for name in ("probabilities", *_PER_SITE) if getattr(first, name) is not None]
+    if first.image is not None or first.curvature or not all(1 < getattr(first, name).size <= _SMALL for name in names):
+        return None
+    joined: dict[str, Any] = {name: np.concatenate([getattr(item, name) for item in items]) for name in names}
+    return first._replace(**joined)
+
+
+def cut_apart(model: Model, count: int, place: int) -> Model:
+    """The model of `count` images end to end, as that of the batch."""
+    long = model.topology
+    assert isinstance(long, Grid)
+
+    def folded(array: Array) -> Array:
+        return np.ascontiguousarray(np.moveaxis(array.reshape(count, -1, *array.shape[1:]), 0, place))
+
+    grid = _side_by_side(long, folded(np.ones(long.shape, bool) if long.mask is None else long.mask), place)
+    per_offset = read(model.weights)[:, *[slice(1)] * long.ndim, None]
+    fixed = None if model.fixed is None else folded(model.fixed)
+    return Model(grid, folded(read(model.unary)), weights=np.broadcast_to(per_offset, grid.edge_shape), fixed=fixed)
+
+
+def _side_by_side(single: Grid, mask: Array, place: int) -> Grid:
+    offsets, spacing = np.insert(single.offsets, place, 0, axis=1), np.insert(single.spacing, place, 1)
+    return Grid(mask.shape, offsets=offsets, spacing=spacing, mask=None if mask.all() else mask)

@@ -17,6 +17,7 @@ from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Distance, Factor, Linear, Model, Potts, Quadratic
 from minergy.model.costs import read, weigh
+from minergy.model.terms import many_factors
 from minergy.topology import Graph
 
 MAX_ORDER = 60  # NumPy arrays have at most 64 axes
@@ -259,8 +260,7 @@ def assemble(counts: Array, batches: list[Batch], fixed: Array | None = None) ->
         if isinstance(batch, Distances) or order == 2:
             pairs.append(batch)
         elif order > 2 or not n:
-            tables = whole(batch.tables)
-            terms += [Factor(scope, tables[i, ...]) for scope, i in zip(batch.scopes, batch.which, strict=True)]
+            terms += many_factors(batch.scopes, whole(batch.tables), batch.which)
         else:  # a constant joins the first variable
             sites = batch.scopes[:, 0] if order else np.zeros(len(batch.scopes), np.int64)
             rows.append((sites, _padded(batch.tables.reshape(len(batch.tables), -1), n_labels)[batch.which]))

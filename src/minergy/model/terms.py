@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, Number, as_indices, as_numbers, frozen
+from minergy._survey import Extent, survey
 from minergy.errors import InputError
 from minergy.model.costs import check_costs
 from minergy.topology import Topology
@@ -56,6 +57,12 @@ class Factor(Term):
             raise InputError(f"sites is {self.sites}; expected {self.table.ndim} distinct ones, one per axis of table")
         self.extent = check_costs(self.table, "table")
 
+    @classmethod
+    def _of_checked(cls, sites: Array, table: Array, extent: Extent) -> "Factor":
+        factor = cls.__new__(cls)
+        factor.sites, factor.table, factor.extent = sites, table, extent
+        return factor
+
     @property
     def integral(self) -> bool:
         return not self.extent.fractional
@@ -63,7 +70,7 @@ class Factor(Term):
     def check(self, topology: Topology, n_labels: int) -> None:
         if topology.mask is not None or max(self.sites.tolist(), default=0) >= topology.size:
             check_sites(self.sites, "a Factor's sites", topology)
-        if not all(0 < length <= n_labels for length in self.table.shape):
+        if not self.table.size or max(self.table.shape, default=0) > n_labels:
             raise InputError(f"a Factor's table has shape {self.table.shape}; each axis needs 1 to {n_labels} labels")
 
     def value(self, labels: Array) -> Number:
@@ -73,3 +80,13 @@ class Factor(Term):
 
     def __repr__(self) -> str:
         return f"Factor({self.sites.tolist()}, table of shape {self.table.shape})"
+
+
+def many_factors(scopes: Array, tables: Array, which: Array) -> list[Factor]:
+    """`Factor(scopes[i], tables[which[i]])` for each i, checked all at once. They share the extent of all tables."""
+    scopes, tables = frozen(scopes.astype(np.int64)), frozen(as_numbers(tables, "tables"))
+    rows = zip(scopes, (tables[i, ...] for i in which.tolist()), strict=True)
+    extent, rising = survey(tables), np.diff(np.sort(scopes), prepend=-1).min(initial=1) > 0
+    if extent.invalid or not rising or scopes.shape[1] != tables.ndim - 1:
+        return [Factor(*row) for row in rows]  # which names the fault
+    return [Factor._of_checked(sites, table, extent) for sites, table in rows]

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import minergy as mg
-from minergy.solvers.exact.stack import in_fixed_point, stack_shape
+from minergy._run import Run
+from minergy.solvers.exact.ranges import label_ranges
+from minergy.solvers.exact.stack import Stack, in_fixed_point, stack_shape
+from tests.brute_force import optima
 
 
 def on_graph(model):
@@ -37,3 +40,25 @@ def test_costs_far_below_the_weights_still_decide():
     unary = np.random.default_rng(0).random((6, 7, 5)) * 1e-17
     result = mg.minimize(mg.Model(mg.Grid((6, 7)), unary, mg.Linear(), 1.5), "layered")
     assert (result.labels == unary.sum(axis=(0, 1)).argmin()).all()
+
+
+def finished(work):
+    try:
+        while True:
+            next(work)
+    except StopIteration as end:
+        return end.value
+
+
+def test_floats_that_are_stacked_as_they_are_equal_brute_force():
+    for seed in range(150):
+        rng, grid = np.random.default_rng(seed), mg.Grid((2, 3))
+        unary = rng.random((2, 3, 4)) + (rng.random((2, 3, 4)) < 0.3) * rng.choice([0, 1e18])
+        unary[..., 1:3][rng.random((2, 3, 2)) < seed % 2 / 4] = np.inf
+        weights = rng.random(grid.edge_shape) * rng.choice([0, 1e-15, 0.3, 1e15], grid.edge_shape if seed % 3 else None)
+        fixed = np.where(rng.random((2, 3)) < 0.15, 3, -1)
+        model = mg.Model(grid, unary, mg.Linear() if seed % 4 < 2 else mg.Quadratic(), weights, fixed=fixed)
+        low, high = label_ranges(model)
+        if (low < high).any():
+            labels = finished(Stack(model, low, high, Run()).cut(low, high, highest=seed % 5 == 0))
+            assert model.energy(labels) == pytest.approx(optima(model)[0], rel=1e-9)

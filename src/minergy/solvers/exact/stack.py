@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minergy._arrays import INT16, INT32, INT64, Array, Number
-from minergy._run import Run
+from minergy._run import SERIAL, Run
 from minergy._survey import survey
 from minergy.errors import TooLargeError
 from minergy.flow.engine import terminal_limit
@@ -21,6 +21,7 @@ from minergy.flow.problem import Problem
 from minergy.model import Model
 from minergy.model.costs import BLOCK, read
 from minergy.model.structure import convex_profile
+from minergy.model.walk import real_weights
 from minergy.solvers.exact.ranges import site_windows
 from minergy.topology import Grid
 from minergy.topology.grid import MAX_OFFSETS
@@ -36,7 +37,7 @@ class Shape(NamedTuple):
     bends : the capacity per unit of weight between levels 0, 1, ... apart.
     lane : the engine's type; None where the costs are not small integers, and go through `Problem`.
     scale : what integer costs are multiplied by, so that each pair of arcs has an even sum.
-    span : integer unaries are clamped to this much above their least.
+    span : unaries are clamped to this much above their least.
     pin : a terminal that outweighs all else at its node.
     """
 
@@ -56,15 +57,18 @@ def stack_shape(model: Model, levels: int, band: int | None = None) -> Shape | N
     bends = bends[: np.flatnonzero(bends).max(initial=0) + 1]
     if model.topology.degree * len(bends) >= MAX_OFFSETS or not levels:
         return None
+    unary = model.unary_extent
     if model.integral:
-        pull, unary = model.topology.degree * int(model.weights_extent.high), model.unary_extent
+        pull = model.topology.degree * int(model.weights_extent.high)
         scale, span = 1 + bool((bends[1:] % 2).any()), pull * int(profile[levels] - profile[0]) + 1
         span = span if unary.infinite else min(span, int(unary.high - unary.low))
         pin = scale * (5 * span + 2 * pull * int(bends.sum())) + 5
         for lane in (INT16, INT32, INT64):
             if pin + scale * span <= min(terminal_limit(lane), 2**52):
                 return Shape(bends.astype(np.int64), lane, scale, span, pin)
-    return Shape(bends.astype(np.float64), None, 1, 0, math.inf)
+    most = 2.0 * model.topology.degree * model.weights_extent.high * float(profile[levels] - profile[0])
+    most = most if unary.infinite else min(most, float(unary.high - unary.low)) or most
+    return Shape(bends.astype(np.float64), None, 1, most or 1.0, math.inf)
 
 
 def stack_bytes(shape: Shape, offsets: int, nodes: float) -> float:
@@ -92,6 +96,21 @@ def in_fixed_point(model: Model) -> tuple[Model, float] | None:
         costs, weights = (np.rint(read(x) * np.float64(2.0**shift)) for x in (model.unary, model.weights))
     error = math.ldexp(topology.size + math.prod(topology.edge_shape) * dearest, -shift)
     return model.replace(unary=costs, weights=weights), error
+
+
+class _Filled(Problem):
+    """A stack that starts with the arcs up its columns full, so that flow need not run all the way along them.
+
+    That leaves the unaries' slopes as excess. They are taken here, in fixed point, since floats would round them.
+    """
+
+    def _load(self, lane: np.dtype[Any], shift: int | None, run: Run = SERIAL) -> None:
+        super()._load(lane, shift, run)
+        engine = self.engine
+        engine.flow[-1] = engine.capacity[-1]
+        engine.excess -= engine.flow[-1]
+        engine.excess[1:] += engine.flow[-1, :-1]
+        engine.changed()
 
 
 class Stack:
@@ -143,8 +162,7 @@ class Stack:
         return jump
 
     def _weights(self, block: Any) -> Array:
-        weights = read(self.model.weights, block.slots if self.model.weights.shape else ())
-        return weights if block.real is None else np.where(block.real, weights, 0)
+        return real_weights(self.model, block)
 
     def _solve(self, low: Array, high: Array) -> Generator[None, None, Any]:
         if self._warm is not None:
@@ -160,7 +178,7 @@ class Stack:
                 capacity, reverse, balance = np.zeros(grid.edge_shape), np.zeros(grid.edge_shape), np.zeros(grid.shape)
                 yield from self._fill(shape, capacity, reverse, balance, low, high)
                 extent = survey(capacity).join(survey(reverse))
-                problem = Problem(grid, capacity, reverse, balance, None, extent, self.model.integral, self.run)
+                problem = _Filled(grid, capacity, reverse, balance, None, extent, self.model.integral, self.run)
                 yield from problem.solve(self.run)
                 self.error = problem.error
                 return problem.engine
@@ -198,21 +216,21 @@ class Stack:
         for window in site_windows(self.model):
             costs, pins = self._costs(window, shape, low[window], high[window]), self._pins(low[window], high[window])
             chain = (*window, slice(0, -1))
+            # Sorting each column raises no convex cost, so the arcs back need only outweigh the unaries.
             if whole:
-                # Sorting each column lowers no convex cost, so the arcs back need only outweigh the unaries.
                 along[-1][chain] = other[-1][chain] = shape.scale * shape.span + 1
                 balance[window] = (costs[..., :-1] - costs[..., 1:]) * shape.scale + pins * balance.dtype.type(
                     shape.pin
                 )
             else:
-                along[-1][chain], other[-1][chain] = costs[..., 1:-1], np.inf
+                along[-1][chain], other[-1][chain] = costs[..., 1:-1], shape.span
                 balance[(*window, 0)] = costs[..., 0]
                 balance[(*window, -1)] -= costs[..., -1]
                 balance[window][pins > 0], balance[window][pins < 0] = np.inf, -np.inf
             yield
 
     def _costs(self, window: Any, shape: Shape, low: Array, high: Array) -> Array:
-        """Unaries that differ by no more than `span`, or start from 0 if they are floats."""
+        """Unaries that differ by no more than `span`, and start from 0 unless they fit the lane as they are."""
         unary, top = self.model.unary_extent, self.bottom + self.levels
         costs = read(self.model.unary, (*window, slice(self.bottom, top + 1)))
         plain = shape.lane is not None and costs.dtype.kind != "f" and self.grid.mask is None
@@ -222,5 +240,4 @@ class Stack:
         counts = (labels >= low[..., None]) & (labels <= high[..., None]) & (low < high)[..., None]
         costs = np.where(counts, costs, 0).astype(np.float64 if costs.dtype.kind == "f" else np.int64)
         least = costs.min(axis=-1, keepdims=True, where=counts, initial=unary.high)
-        costs = np.where(counts, costs - least, 0)
-        return costs if shape.lane is None else np.minimum(costs, shape.span).astype(shape.lane)
+        return np.asarray(np.minimum(np.where(counts, costs - least, 0), shape.span), shape.lane)

@@ -13,8 +13,9 @@ import minergy as mg
 from benchmarks import middlebury
 from benchmarks.harness import ROOT, Table, duration, race, times
 from minergy.model import Computed
-from minergy.solvers.exact.codes import recognise_codes, spins
+from minergy.solvers.exact.codes import spins
 from minergy.solvers.exact.layered import Layered
+from minergy.solvers.exact.recognition import recognise_codes
 
 SMALL, CAP = (253, 359, 21), 60
 

@@ -5,7 +5,8 @@ import pytest
 
 import minergy as mg
 from minergy.model.spread import Spread
-from minergy.model.structure import frustrated_edge, is_submodular, submodular_order
+from minergy.model.structure import frustrated_edge, submodular_order
+from minergy.model.tables import is_submodular
 from tests.submodular_models import submodular_tables
 
 
@@ -22,6 +23,12 @@ def test_the_quadratic_test_equals_the_definition():
 def test_narrow_types_do_not_wrap_and_inf_proves_nothing():
     assert is_submodular(np.array([[0, 200], [200, 150]], np.uint8))
     assert not is_submodular([[0, np.inf], [np.inf, 0]])
+
+
+def test_the_largest_integers_are_compared_exactly():
+    top = 2**63 - 1
+    tables = [[[top, top], [top, top - 1]], [[top, top - 1], [top, top]], [[-top, top], [top, -top]]]
+    assert is_submodular(tables).tolist() == [True, False, True]
 
 
 def test_an_order_is_found_just_when_there_is_one():

@@ -3,7 +3,7 @@ import pytest
 
 import minergy as mg
 from minergy.solvers.exact.bit_codes import BitCodes
-from minergy.solvers.exact.codes import recognise_codes
+from minergy.solvers.exact.recognition import recognise_codes
 from minergy.vision.edge_classes import edge_classes, edge_classes_model
 from tests.brute_force import optima
 

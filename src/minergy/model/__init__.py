@@ -10,7 +10,8 @@ from minergy.model.perimeter import Perimeter
 from minergy.model.potentials import Distance, Linear, Potts, Quadratic
 from minergy.model.robust_pn import RobustPn
 from minergy.model.spread import Spread
-from minergy.model.structure import is_submodular, submodular_order
+from minergy.model.structure import submodular_order
+from minergy.model.tables import is_submodular
 from minergy.model.terms import Factor, Term
 from minergy.model.volume import Volume
 

@@ -1,8 +1,7 @@
 """Which energies are submodular, as they stand or once each site's labels are put in another order.
 
-A table is submodular iff V(k, l-1) + V(k-1, l) - V(k, l) - V(k-1, l-1) >= 0 throughout, since every other 2 x 2
-inequality is a sum of these. The problem of finding an order is from Schlesinger, "Exact solution of permuted
-submodular MinSum problems", 2007.
+`tables.py` looks at single tables. The problem of finding an order that suits them all is from Schlesinger, "Exact
+solution of permuted submodular MinSum problems", 2007.
 """
 
 import math
@@ -10,17 +9,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_numbers, first, magnitude
-from minergy.errors import InputError
+from minergy._arrays import Array, first
 from minergy.model.costs import BLOCK, locate, read, weigh
 from minergy.model.model import Model
 from minergy.model.potentials import Distance
+from minergy.model.tables import ROUNDING, is_submodular, permuted, signs, sorting_keys, wide
+from minergy.model.walk import has_edge_tables, real_weights
 from minergy.topology.base import EdgeBlock
 
 _SMALL = 2**20  # entries in all tables, up to which no shortcut is taken
-_ROUNDING = 2.0**-49  # of a second difference, relative to its entries
 
 
 class PairTables(NamedTuple):
@@ -32,23 +30,6 @@ class PairTables(NamedTuple):
     tables: Array
 
 
-def is_submodular(tables: ArrayLike) -> Array:
-    """Whether each table along the last two axes is submodular, in time linear in its size.
-
-    A table that holds inf counts as not submodular, since differences say nothing about it.
-
-    Examples
-    --------
-    >>> from minergy import Potts, Quadratic
-    >>> is_submodular([Quadratic().table(3), Potts().table(3)]).tolist()
-    [True, False]
-    """
-    values = as_numbers(tables, "tables")
-    if values.ndim < 2:
-        raise InputError(f"tables has shape {values.shape}; expected shape (..., L, L)")
-    return _signs(values)[0]
-
-
 def convex_profile(model: Model) -> Array | None:
     """The pairwise costs at distances 0 to L - 1, if they are convex in a - b, symmetric, and no weight is negative."""
     labels = np.arange(model.n_labels)
@@ -58,7 +39,7 @@ def convex_profile(model: Model) -> Array | None:
         profile = model.pairwise(labels, labels[:1])
     elif len(model.pairwise.shape) == 2:
         table = read(model.pairwise)
-        profile = _wide(table[0])
+        profile = wide(table[0])
         if not np.array_equal(table, table[0][abs(labels[:, None] - labels)]):
             return None
     else:
@@ -76,17 +57,16 @@ def is_convex(costs: Array) -> bool:
     if (finite[..., 0] + (finite[..., 1:] > finite[..., :-1]).sum(axis=-1) > 1).any():
         return False
     with np.errstate(invalid="ignore"):
-        return not (costs[..., 2:] + costs[..., :-2] - 2 * middle < -_ROUNDING * abs(middle)).any()
+        return not (costs[..., 2:] + costs[..., :-2] - 2 * middle < -ROUNDING * abs(middle)).any()
 
 
 def frustrated_edge(model: Model) -> int | None:
     """The slot of an edge whose weighted table is not submodular in the labels' own order; None if there is none."""
     if convex_profile(model) is not None:
         return None
-    per_edge = len(getattr(model.pairwise, "shape", ())) > 2
-    signs = None if per_edge else _signs(_shared_table(model))
-    for block, weights in _weighted_blocks(model, per_edge):
-        up, down = signs or _signs(read(model.pairwise, block.slots))  # type: ignore[arg-type]
+    shared = None if has_edge_tables(model) else signs(_shared_table(model))
+    for block, weights in _weighted_blocks(model):
+        up, down = shared or signs(read(model.pairwise, block.slots))  # type: ignore[arg-type]
         if (bad := ((weights > 0) & ~up) | ((weights < 0) & ~down) | (weights == np.inf)).any():
             return int(np.ravel_multi_index(locate(block.slots, first(bad)), model.topology.edge_shape))
     return None
@@ -117,9 +97,9 @@ def submodular_order(model: Model) -> Array | None:
     if not _each_has_order(model, slot) and (is_large or not _repeats_pairs(model)):
         return None
     _, tails, heads, tables = pair_tables(model)
-    coupled = ~np.logical_and(*_signs(tables))
+    coupled = ~np.logical_and(*signs(tables))
     tails, heads, tables = tails[coupled], heads[coupled], tables[coupled]
-    sites, keys = np.concatenate([tails, heads]), np.concatenate(_keys(tables))
+    sites, keys = np.concatenate([tails, heads]), np.concatenate(sorting_keys(tables))
     # Two keys of one site rise together or against each other. Their covariance tells which.
     reference, sums = np.zeros((2, model.topology.size, count))
     reference[sites] = keys
@@ -135,7 +115,7 @@ def pair_tables(model: Model) -> PairTables:
     """A model's unaries and edges spelled out in int64 or float64, with 0 outside the mask."""
     topology, count = model.topology, model.n_labels
     slots, tails, heads = topology.edge_list()
-    per_edge = len(getattr(model.pairwise, "shape", ())) > 2
+    per_edge = has_edge_tables(model)
     tables = read(model.pairwise).reshape(-1, count, count)[slots] if per_edge else _shared_table(model)  # type: ignore[arg-type]
     tables = weigh(edge_weights(model, slots)[:, None, None], tables)
     unary = read(model.unary).reshape(-1, count)
@@ -158,11 +138,6 @@ def edge_weights(model: Model, slots: Array) -> Array:
     return weights[np.unravel_index(slots, weights.shape)] if weights.ndim else np.full(len(slots), weights)
 
 
-def permuted(tables: Array, rows: Array, columns: Array) -> Array:
-    """Each table with its rows and columns in the given orders."""
-    return np.asarray(tables[np.arange(len(tables))[:, None, None], rows[:, :, None], columns[:, None, :]])
-
-
 def two_colours(count: int, tails: Array, heads: Array, opposite: Array) -> Array | None:
     """Booleans that differ across just the `opposite` edges, false at each component's first node; or None."""
     from scipy.sparse import coo_array
@@ -173,49 +148,15 @@ def two_colours(count: int, tails: Array, heads: Array, opposite: Array) -> Arra
     return None if (parts[::2] == parts[1::2]).any() else np.asarray(parts[::2] > parts[1::2])
 
 
-def _wide(values: Array) -> Array:
-    if values.dtype.kind == "f":
-        return values.astype(np.float64, copy=False)
-    return values.astype(np.int64 if values.itemsize < 8 or magnitude(values) < 2**61 else object, copy=False)
-
-
-def _signs(tables: Array) -> tuple[Array, Array]:
-    """Whether each table is submodular, and whether its negative is."""
-    tables = _wide(tables)
-    with np.errstate(invalid="ignore", over="ignore"):
-        along, across = tables[..., 1:, 1:] + tables[..., :-1, :-1], tables[..., 1:, :-1] + tables[..., :-1, 1:]
-        slack, finite = np.array(0), np.array(True)
-        if tables.dtype.kind == "f":
-            size = abs(tables)
-            slack = _ROUNDING * np.maximum(size[..., 1:, 1:], size[..., :-1, :-1])
-            finite = np.asarray(np.isfinite(tables).all(axis=(-2, -1)))
-        up, down = ((sign * (across - along) >= -slack).all(axis=(-2, -1)) & finite for sign in (1, -1))
-    return np.asarray(up), np.asarray(down)
-
-
 def _shared_table(model: Model) -> Array:
     return model.pairwise.table(model.n_labels) if isinstance(model.pairwise, Distance) else read(model.pairwise)
 
 
-def _weighted_blocks(model: Model, per_edge: bool) -> Iterator[tuple[EdgeBlock, Array]]:
+def _weighted_blocks(model: Model) -> Iterator[tuple[EdgeBlock, Array]]:
     """Blocks of edges and their weights, 0 where there is no edge."""
-    for block in model.topology.edge_blocks(max(BLOCK // model.n_labels**2, 1) if per_edge else BLOCK):
+    for block in model.topology.edge_blocks(max(BLOCK // model.n_labels**2, 1) if has_edge_tables(model) else BLOCK):
         shape = [part.stop - part.start for part in block.slots if isinstance(part, slice)]
-        weights = np.broadcast_to(read(model.weights, block.slots if model.weights.shape else ()), shape)
-        yield block, weights if block.real is None else np.where(block.real, weights, 0)
-
-
-def _keys(tables: Array) -> tuple[Array, Array]:
-    """Numbers that sort the rows and the columns of each table into its submodular order, if it has one."""
-    tables, each = tables.astype(np.float64), np.arange(len(tables))
-
-    def farthest(row: Array) -> Array:
-        return np.asarray(tables[each, np.ptp(tables - row[:, None], axis=2).argmax(axis=1)])
-
-    last = farthest(tables[:, 0])
-    columns = farthest(last) - last
-    rows = tables[each, :, columns.argmin(axis=1)] - tables[each, :, columns.argmax(axis=1)]
-    return rows - rows.mean(axis=1, keepdims=True), columns - columns.mean(axis=1, keepdims=True)
+        yield block, np.broadcast_to(real_weights(model, block), shape)
 
 
 def _repeats_pairs(model: Model) -> bool:
@@ -229,7 +170,7 @@ def _each_has_order(model: Model, slot: int) -> bool:
     """Whether every table has an order of its own. The one at `slot` is the likeliest to have none."""
 
     def have_order(tables: Array) -> bool:
-        orders = (np.argsort(keys, axis=1) for keys in _keys(tables))
+        orders = (np.argsort(keys, axis=1) for keys in sorting_keys(tables))
         return bool(is_submodular(permuted(tables, *orders)).all())
 
     pairwise = model.pairwise
@@ -237,5 +178,5 @@ def _each_has_order(model: Model, slot: int) -> bool:
         return have_order(_shared_table(model)[None])
     place = tuple(int(i) for i in np.unravel_index(slot, model.topology.edge_shape))
     return have_order(read(pairwise, place)[None]) and all(
-        have_order(read(pairwise, block.slots)[weights != 0]) for block, weights in _weighted_blocks(model, True)
+        have_order(read(pairwise, block.slots)[weights != 0]) for block, weights in _weighted_blocks(model)
     )

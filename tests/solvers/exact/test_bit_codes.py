@@ -6,8 +6,9 @@ import pytest
 
 import minergy as mg
 from minergy.solvers.exact.bit_codes import BitCodes
-from minergy.solvers.exact.codes import canonical_form, project_onto_codes, recognise_codes, spins
+from minergy.solvers.exact.codes import canonical_form, project_onto_codes, spins
 from minergy.solvers.exact.infimum import PartialInfimum
+from minergy.solvers.exact.recognition import recognise_codes
 from tests.brute_force import all_labellings, energies, optima, random_model
 from tests.solvers.test_promises import check_result
 

@@ -16,16 +16,9 @@ from minergy._arrays import Array
 from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.solvers.base import TICK, Job, Solver, Step
-from minergy.solvers.exact.codes import (
-    Magnet,
-    checked_codes,
-    coded_bytes,
-    coded_form,
-    coding_obstacle,
-    is_dyadic,
-    recognise_codes,
-)
+from minergy.solvers.exact.codes import Magnet, checked_codes, coded_bytes, coded_form, coding_obstacle, is_dyadic
 from minergy.solvers.exact.cut import MinCut
+from minergy.solvers.exact.recognition import recognise_codes
 from minergy.topology import Graph
 
 

@@ -12,7 +12,8 @@ from minergy._arrays import Array
 from minergy.errors import InfeasibleError
 from minergy.model import Distance, Model
 from minergy.model.spread import Spread
-from minergy.model.structure import frustrated_edge, pair_tables, permuted, submodular_order
+from minergy.model.structure import frustrated_edge, pair_tables, submodular_order
+from minergy.model.tables import permuted
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import largest_cost
 from minergy.solvers.exact.cut import rounding_margin

@@ -1,0 +1,129 @@
+"""Finding the codes that put a model in the family F0 of `codes.py`, or showing that there are none.
+
+In a member, any mix of a label's table entries is a sum of one number per bit, so sorting the labels by a random mix
+reveals their codes up to flips. Those are then chosen to make all couplings attract (Charpiat, 2011).
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from minergy._arrays import Array
+from minergy.model import Model
+from minergy.model.structure import two_colours
+from minergy.model.tables import permuted
+from minergy.solvers.exact.codes import (
+    Canonical,
+    Magnet,
+    allowed_labels,
+    coded_form,
+    coding_obstacle,
+    is_dyadic,
+    spread_labels,
+)
+from minergy.solvers.exact.pieces import gathered
+
+_SAMPLE = 16  # sites that are looked at first, since nearly all models show at once that they are no members
+
+
+class Recognition(NamedTuple):
+    """Whether a model is in F0: "yes" comes with (*shape, 2**q) `codes`, "no" and "unknown" with a `reason`."""
+
+    answer: Literal["yes", "no", "unknown"]
+    codes: Array | None = None
+    reason: str = ""
+
+
+def recognise_codes(model: Model) -> Recognition:
+    """Decide whether some codes put a model in F0, in time linear in its size.
+
+    "yes" is checked term by term. "unknown" is left where the tables do not tell some labels of a site apart.
+
+    Examples
+    --------
+    >>> from minergy import Grid
+    >>> table = [[-1, 0, 0, 1], [0, 1, -1, 0], [0, -1, 1, 0], [1, 0, 0, -1]]
+    >>> [recognise_codes(Model(Grid(2), np.zeros((2, 4)), t)).answer for t in (table, 1 - np.eye(4))]
+    ['yes', 'no']
+    """
+    if reason := coding_obstacle(model):
+        return Recognition("unknown", None, reason)
+    topology, mask = model.topology, model.topology.mask
+    count = min(_SAMPLE, 1 + 2**14 // model.n_labels**2)
+    sites = np.arange(min(topology.size, count)) if mask is None else np.flatnonzero(mask)[:count]
+    if topology.size > 16 * count and sites.size:
+        part, place, inner = gathered(model, sites)
+        part = part if model.fixed is None else part.replace(fixed=model.fixed[place])
+        names = np.ravel_multi_index(place, topology.shape)
+        if (found := _recognise(part, inner, lambda p: topology.site_name(names[p]))).answer == "no":
+            return found
+    return _recognise(model, np.ones(topology.size, bool), topology.site_name)
+
+
+def _recognise(model: Model, inner: Array, name: Any) -> Recognition:
+    """Sites that are not `inner` lack some of their edges, so their unaries say nothing."""
+    allowed = allowed_labels(model)
+    counts, codes = allowed.sum(axis=1), spread_labels(allowed)
+    if (odd := np.flatnonzero(counts & (counts - 1))).size:
+        return Recognition("no", None, f"site {name(odd[0])} has {counts[odd[0]]} labels, which is no power of two")
+    form = coded_form(model, codes)
+    pairs = model.weights_extent.magnitude * model.pairwise_extent.magnitude
+    noise = model.precision * (0.25 if model.precision > 1e-9 else 2.0**-14)
+    at_edge = noise * pairs
+    at_site = noise * (abs(form.unary).max(axis=1, keepdims=True, initial=0) + model.topology.degree * pairs)
+    signatures, close = _signatures(form), at_edge * codes.shape[1] * model.topology.degree
+    distinct = 1 + (np.diff(np.sort(signatures)) > 8 * close).sum(axis=1)
+    sure = (distinct >= counts) | (counts <= 2)
+    order = _peel(signatures, close)
+    tables = permuted(form.tables, order[form.tails], order[form.heads])
+    form = form._replace(unary=np.take_along_axis(form.unary, order, axis=1), tables=tables)
+    magnet = Magnet.of(form)
+    unary, tables = magnet.costs()
+    if is_dyadic(model):
+        at_edge, at_site = 0, np.zeros(1)
+    bad_edges = (abs(tables - form.tables) > at_edge).any(axis=(1, 2))
+    bad_sites = (abs(unary - form.unary) > at_site).any(axis=1) & inner
+    for answer, blamed in (("no", sure), ("unknown", np.ones_like(sure))):
+        if (edges := np.flatnonzero(bad_edges & blamed[form.tails] & blamed[form.heads])).size:
+            what = f"the table between {name(form.tails[edges[0]])} and {name(form.heads[edges[0]])}"
+        elif (sites := np.flatnonzero(bad_sites & blamed)).size:
+            what = f"the unary of site {name(sites[0])}"
+        else:
+            continue
+        return Recognition(answer, None, f"{what} is no sum of products of bits under the codes found")  # type: ignore[arg-type]
+    # Each bit is known only up to a flip, which must make all couplings attract.
+    magnet.within[(abs(magnet.within) <= at_site[..., None]) | ~inner[:, None, None]] = 0
+    tails, heads, values = magnet.links(form, at_edge)
+    if (flips := two_colours(magnet.field.size, tails, heads, values < 0)) is None:
+        return Recognition("no" if sure.all() else "unknown", None, "some of its bits repel, however they are flipped")
+    flipped = flips.reshape(magnet.field.shape) @ (1 << np.arange(magnet.field.shape[1]))
+    order = np.take_along_axis(order, np.arange(order.shape[1]) ^ flipped[:, None], axis=1)
+    return Recognition("yes", np.take_along_axis(codes, order, axis=1).reshape(*model.topology.shape, order.shape[1]))
+
+
+def _signatures(form: Canonical) -> Array:
+    """A random mix of each label's table entries. In F0 it is a sum of one number per bit, with the bit's sign."""
+    rng, signatures = np.random.default_rng(0), np.zeros_like(form.unary)
+    for sites, axes in ((form.tails, "eab,eb->ea"), (form.heads, "eab,ea->eb")):
+        np.add.at(signatures, sites, np.einsum(axes, form.tables, rng.uniform(-1, 1, form.tables.shape[:2])))
+    return signatures
+
+
+def _peel(signatures: Array, close: float) -> Array:
+    """For each site, its labels in the order of their codes, if the signatures are such sums; else any order.
+
+    The gap between the two least is the weight of one bit. Pair all labels across that gap, and go on with the lower.
+    """
+    sites = np.arange(len(signatures))
+    groups = np.argsort(signatures, axis=1, kind="stable")[:, :, None]
+    while (count := groups.shape[1]) > 1:
+        values = np.take_along_axis(signatures, groups[:, :, 0], axis=1)
+        gap, places = values[:, 1] - values[:, 0], np.zeros((len(sites), 2, count // 2), np.intp)
+        lower, upper = np.zeros((2, len(sites)), np.intp)
+        for i in range(count):
+            waiting = values[sites, places[sites, 0, upper]]
+            paired = ((upper < lower) & (waiting + gap - values[:, i] <= 4 * close)) | (lower == count // 2)
+            places[sites, paired.astype(np.intp), np.where(paired, upper, lower)] = i
+            lower, upper = lower + ~paired, upper + paired
+        groups = np.concatenate([groups[sites[:, None], places[:, side]] for side in (0, 1)], axis=2)
+    return np.asarray(groups[:, 0])

@@ -208,7 +208,7 @@ def _many_labels(campaign: Campaign) -> Stages:
 
     def opening() -> Iterator[Step]:
         yield from messages(FIRST_ITERATIONS)
-        while 0 < relaxation.iterations < 4 * FIRST_ITERATIONS and not campaign.optimal:
+        while 0 < relaxation.iterations < 4 * FIRST_ITERATIONS and not campaign.done:
             if min(prospect(), campaign.energy - campaign.bound) < tolerance * abs(campaign.bound) / 4:
                 break
             yield from messages(relaxation.iterations)

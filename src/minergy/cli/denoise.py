@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths
+from minergy.cli.shell import (
+    FILE,
+    Job,
+    check_outputs,
+    common_options,
+    connectivity_option,
+    solver_option,
+    spacing_option,
+)
 
 
 @click.command()
@@ -22,9 +30,9 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths
 )
 @click.option("--cap", type=float, help="The jump in value beyond which an edge costs no more. Much slower.")
 @click.option("--levels", type=int, metavar="N", help="How many values the result may take.")
-@click.option("--connectivity", type=int, metavar="N", help="1 for neighbours along the axes; 2 or 3 add diagonals.")
-@click.option("--spacing", callback=lengths, metavar="A,B,C", help="The voxel's size, in place of the file's.")
-@click.option("--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices.")
+@connectivity_option
+@spacing_option
+@solver_option
 @common_options
 def denoise(
     image: str,

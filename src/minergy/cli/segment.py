@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 from minergy.cli.large import or_by_block
-from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths, memory_option
+from minergy.cli.shell import (
+    FILE,
+    Job,
+    check_outputs,
+    common_options,
+    connectivity_option,
+    lengths,
+    memory_option,
+    spacing_option,
+)
 
 _SETTINGS = ("smoothness", "locality", "connectivity", "solver", "memory_limit")
 _SHAPE = ("metric", "flux", "continuous", "curvature", "repulsion", "convex")
@@ -24,8 +33,8 @@ _METRICS = click.Choice(["contrast", "scalar", "riemannian"])
 @click.option("--mask", type=FILE, help="Segment only where this image is not 0, and write 0 elsewhere.")
 @click.option("--smoothness", type=float, metavar="LENGTH", help="The cost of a boundary, in the units of the spacing.")
 @click.option("--locality", default=7.0, show_default=True, help="How closely classes keep to their strokes.")
-@click.option("--connectivity", type=int, metavar="N", help="1 for neighbours along the axes; 2 or 3 add diagonals.")
-@click.option("--spacing", callback=lengths, metavar="A,B,C", help="The voxel's size, in place of the file's.")
+@connectivity_option
+@spacing_option
 @click.option("--label-axis", type=int, metavar="N", help="The axis of classes in the probabilities.  [default: last]")
 @click.option("--metric", type=_METRICS, help="How edges make a boundary cheap.  [default: contrast]")
 @click.option("--flux", type=float, help="Follow thin bright objects, or dark ones if negative. Try 1.")

@@ -90,6 +90,15 @@ class Bytes(click.ParamType[float]):
 
 
 memory_option = click.option("--memory-limit", type=Bytes(), help="The most memory to take, such as 2GB.")
+solver_option = click.option(
+    "--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices."
+)
+spacing_option = click.option(
+    "--spacing", callback=lengths, metavar="A,B,C", help="The voxel's size, in place of the file's."
+)
+connectivity_option = click.option(
+    "--connectivity", type=int, metavar="N", help="1 for neighbours along the axes; 2 or 3 add diagonals."
+)
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:

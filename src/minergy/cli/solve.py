@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option
+from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option, solver_option
 from minergy.errors import InfeasibleError, InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--maximize", is_flag=True, help="Maximise the file's objective, and report values with its sign.")
 @click.option("--evidence", type=FILE, help="Observed values of a UAI model.  [default: FILE.evid]")
 @click.option("--no-evidence", is_flag=True, help="Ignore FILE.evid.")
-@click.option("--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices.")
+@solver_option
 @click.option("--tolerance", type=click.FloatRange(0), default=0.01, show_default=True, help="The gap to stop at.")
 @click.option("--plot", type=FILE, help="Draw energy and bound against time: .png, .svg or .pdf.")
 @memory_option

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option
+from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option, solver_option
 
 
 @click.command()
@@ -17,7 +17,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_o
 @click.option("--smoothness", default=14.0, show_default=True, help="The cost of a step of one disparity.")
 @click.option("--cap", default=4, show_default=True, help="The step beyond which a jump costs no more.")
 @click.option("--exact", is_flag=True, help="Find the global optimum of the energy without a cap.")
-@click.option("--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices.")
+@solver_option
 @memory_option
 @common_options
 def stereo(

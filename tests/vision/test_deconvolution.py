@@ -5,6 +5,7 @@ from scipy.ndimage import convolve, uniform_filter
 from minergy.io.images import read_image
 from minergy.vision import deconvolve, deconvolve_model
 from minergy.vision.deconvolution import UNIT
+from minergy.vision.tones import estimated_tones
 
 Y, X = np.mgrid[:40, :48]
 PRINT = ((X % 6 < 2) & (Y > 5) & (Y < 20)) | (np.hypot(Y - 30, X - 24) // 3 == 2)
@@ -69,3 +70,62 @@ def test_an_unknown_or_hot_pixel_harms_only_its_neighbours(value):
     assert (
         np.mean(deconvolve(image, np.ones((3, 3)), mask=image == image, solver="trust-region").labels != PRINT) < 0.02
     )
+
+
+BELL = np.exp(-(np.arange(-2, 3) ** 2) / 2)
+KERNELS = {"box": np.ones((3, 3)), "wide": np.ones((5, 5)), "bell": np.outer(BELL, BELL), "motion": np.ones((1, 7))}
+
+
+def strokes(rng, width, side=50):
+    ink = np.zeros((side, side), bool)
+    for _ in range(side**2 // (55 * width + 55)):
+        angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+        way = np.array([np.sin(angle), np.cos(angle)])
+        path = rng.integers(side - 5, size=2) + np.outer(np.arange(rng.integers(6, 18)), way / abs(way).max())
+        for y, x in np.rint(path).astype(int).clip(0):
+            ink[y : y + width, x : x + width] = True
+    return ink
+
+
+def scanned(rng, labels, kernel, noise):
+    """The arguments of `estimated_tones`."""
+    blur = kernel / kernel.sum()
+    blurred, coverage = (convolve(x, blur, mode="constant") for x in (1.0 * labels, np.ones(labels.shape)))
+    return blurred / coverage + rng.normal(0, noise, labels.shape), blur, coverage
+
+
+@pytest.mark.parametrize("noise", [0, 0.15])
+@pytest.mark.parametrize(
+    ("width", "kernel"), [(1, "box"), (1, "motion"), (2, "box"), (2, "bell"), (3, "bell"), (3, "wide"), (6, "wide")]
+)
+def test_the_tones_of_thin_and_thick_strokes(width, kernel, noise):
+    rng = np.random.default_rng([71, width])
+    scan = scanned(rng, strokes(rng, width) ^ (kernel == "box"), KERNELS[kernel], noise)
+    assert estimated_tones(*scan) == pytest.approx((0, 1), abs=0.15 if noise else 0.02)
+
+
+@pytest.mark.parametrize("dark", [False, True])
+def test_a_little_print_in_the_corner_of_a_noisy_page(dark):
+    rng, ink = np.random.default_rng(72), np.zeros((90, 95), bool)
+    ink[-30:, -30:] = strokes(rng, 2, 30)
+    image, blur, coverage = scanned(rng, ink ^ dark, KERNELS["box"], 0.15)
+    assert estimated_tones(image, blur, coverage) == pytest.approx((0, 1), abs=0.15)
+    assert np.sum(deconvolve(image, blur, solver="trust-region").labels != ink ^ dark) < ink.sum() / 2
+
+
+@pytest.mark.parametrize("shape", [(600,), (1, 600), (600, 3), (12, 12, 12)])
+def test_the_tones_of_bar_codes_and_volumes(shape):
+    rng = np.random.default_rng(73)
+    labels = (rng.random(shape) < 0.4)[np.ix_(*(np.arange(n) // 2 for n in shape))]
+    scan = scanned(rng, labels, np.ones([min(n, 3) for n in shape]), 0.08)
+    assert estimated_tones(*scan) == pytest.approx((0, 1), abs=0.1)
+
+
+def test_any_small_picture_gets_two_tones():
+    rng = np.random.default_rng(74)
+    for _ in range(40):
+        shape = rng.integers(1, 7, rng.integers(1, 4))
+        kernel = rng.integers(2, size=rng.choice([1, 3, 5], len(shape)))
+        kernel.flat[rng.integers(kernel.size)] = 1
+        image = (rng.random(shape) < rng.random()) * 10.0 ** rng.choice([-200, 0, 200]) * rng.choice([1, -1])
+        assert deconvolve_model(image, kernel, mask=rng.random(shape) < 0.8).n_labels == 2

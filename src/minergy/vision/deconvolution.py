@@ -18,19 +18,17 @@ from minergy._arrays import Array, as_numbers, check_shape, integer_type, magnit
 from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Model
-from minergy.solvers import Anneal, Result, minimize
+from minergy.solvers import Result
 from minergy.topology import Grid
 from minergy.topology.grid import MAX_OFFSETS
 from minergy.vision.crofton import offset_weights
 from minergy.vision.pixels import as_image
 from minergy.vision.task import check_options, check_setting, within_limits
+from minergy.vision.tones import Tones, convolved, estimated_tones
 
 UNIT = 2**16
 """The energy of a squared error of 1."""
 
-Tones = tuple[float, float]
-
-_PATCH, _STRETCHES, _REFITS = 2500, (1, 1.3, 1.7, 2.3), 2
 _NATS_PER_LENGTH = 1.5
 _WORST = 100.0  # contrasts between the tones; a hot pixel counts no more than this
 
@@ -82,15 +80,15 @@ def deconvolve_model(
     given = as_numbers(image, "image")
     blur, known = _checked_kernel(kernel, given.shape), Grid(given.shape, mask=mask).mask
     pixels = as_image(given if known is None else np.where(known, given, 0), "image").astype(np.float64)
-    coverage = _convolved(np.ones(pixels.shape), blur)
+    coverage = convolved(np.ones(pixels.shape), blur)
     coverage[coverage <= 0 if known is None else (coverage <= 0) | ~known] = np.inf
     if smoothness is not None:
         check_setting(smoothness, "smoothness")
-    ends = _estimated_tones(pixels, blur, coverage) if tones is None else _checked_tones(tones)
+    ends = estimated_tones(pixels, blur, coverage) if tones is None else _checked_tones(tones)
     return _model(pixels, blur, coverage, ends, smoothness)
 
 
-def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness: float | None = None) -> Model:
+def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness: float | None) -> Model:
     """`coverage` is the share of each site's kernel that lies within the image, or inf where its value is unknown."""
     from scipy.ndimage import correlate
 
@@ -122,12 +120,6 @@ def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness
     return Model(grid, unary, weights=weights)
 
 
-def _convolved(values: Array, blur: Array) -> Array:
-    from scipy.ndimage import convolve
-
-    return np.asarray(convolve(values, blur, mode="constant"))
-
-
 def _overlap(blur: Array, offset: tuple[int, ...]) -> Array:
     """The kernel times its copy shifted by `offset`."""
     (here, there), overlap = Grid(blur.shape, offsets=[offset]).edge_windows(0), np.zeros(blur.shape)
@@ -157,61 +149,6 @@ def _checked_tones(tones: ArrayLike) -> Tones:
     if not (np.isfinite(values).all() and values[0] != values[1]):
         raise InputError(f"tones is {values.tolist()}; it must be two different finite values")
     return float(values[0]), float(values[1])
-
-
-def _estimated_tones(pixels: Array, blur: Array, coverage: Array) -> Tones:
-    """Thin strokes never reach their tone, so several guesses at the rarer one are tried on the busiest patch."""
-    known = coverage < np.inf
-    values = pixels[known]
-    if not values.size or values.min() == values.max():
-        flat = float(values.max(initial=0) or values.min(initial=0))
-        return flat, flat + (abs(flat) or 1)
-    pixels = pixels.clip(*_plausible(values))
-    values = pixels[known]
-    low, high = tones = float(values.min()), float(values.max())
-    middle = float(values.mean())
-    for _ in range(8):
-        low, high = tones = _fitted(pixels, blur, coverage, pixels > middle) or tones
-        middle = (low + high) / 2
-
-    reach = max(round(_PATCH ** (1 / pixels.ndim)), 3 * max(blur.shape))
-    patches = product(*([slice(i, i + reach) for i in range(0, max(n - reach, 0) + 1, reach)] for n in pixels.shape))
-    patch = max(
-        patches, key=lambda p: min(np.sum(known[p] & side) for side in (pixels[p] > middle, pixels[p] <= middle))
-    )
-    rare_is_high, pixels, coverage = np.mean(values > middle) < 0.5, pixels[patch], coverage[patch]
-    coverage = np.where(np.isclose(coverage, _convolved(np.ones(pixels.shape), blur)), coverage, np.inf)
-
-    def tried(guess: Tones) -> tuple[float, Tones]:
-        """The energy under a guess, on one scale for all, and the tones that fit its labels."""
-        result = minimize(_model(pixels, blur, coverage, guess), Anneal(effort=0), threads=1)
-        energy = result.energy * ((guess[1] - guess[0]) / (high - low)) ** 2
-        return energy, _fitted(pixels, blur, coverage, result.labels) or guess
-
-    spans = (stretch * (high - low) for stretch in _STRETCHES)
-    guesses = ((low, low + span) if rare_is_high else (high - span, high) for span in spans)
-    best = min(tried(tried(guess)[1]) for guess in guesses)
-    for _ in range(_REFITS):
-        best = min(best, tried(best[1]))
-    return best[1]
-
-
-def _plausible(values: Array) -> Tones:
-    """A range that leaves out only hot and dead pixels. A blur spreads anything real over several."""
-    few = min(2 + len(values) // 10_000, (len(values) - 1) // 4)
-    low, high = np.partition(values, [few, -1 - few])[[few, -1 - few]].tolist()
-    return (2 * low - high, 2 * high - low) if low < high else (-math.inf, math.inf)
-
-
-def _fitted(pixels: Array, blur: Array, coverage: Array, labels: Array) -> Tones | None:
-    """The tones under which the blurred labels are nearest to the image, if label 1 is then the brighter."""
-    known = coverage < np.inf
-    shares, values = (_convolved(labels * 1.0, blur) / coverage)[known], pixels[known]
-    if not values.size or shares.var() < 1e-12:
-        return None
-    slope = float(np.mean((shares - shares.mean()) * values) / shares.var())
-    low = float(values.mean() - slope * shares.mean())
-    return (low, low + slope) if low + slope > low else None
 
 
 def _noise(scaled: Array, known: Array) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from skimage import data as samples
 
+from minergy import Model, minimize
 from minergy.io.images import read_image
 from minergy.vision import denoise, denoise_model
 
@@ -31,6 +32,32 @@ def test_the_result_is_the_lowest_optimum_by_brute_force(seed):
     result = denoise(image, **given)
     assert (result.energy, result.bound, result.status) == (energies.min(), energies.min(), "optimal")
     assert np.array_equal(result.labels.ravel(), labellings[energies == energies.min()].min(axis=0))
+
+
+@pytest.mark.parametrize("smoothness", [0, 3, 40, 1e5, 1e9])
+@pytest.mark.parametrize(
+    ("shape", "connectivity", "levels"),
+    [
+        ((9, 21), 2, 256),
+        ((40, 1), 2, 300),
+        ((1, 40), 1, 17),
+        ((4, 5, 6), 3, 33),
+        ((9, 1, 1), 3, 4096),
+        ((6, 1, 5), 2, 2),
+    ],
+)
+def test_every_lane_and_shape_ends_in_a_minimum_cut_at_each_level(shape, connectivity, levels, smoothness):
+    rng = np.random.default_rng(levels)
+    image, mask = rng.choice([0, 1, *rng.random(3)], shape) * (levels - 1), rng.random(shape) < 0.8
+    image.flat[:2], mask.flat[:2] = (0, levels - 1), True
+    given = dict(mask=mask, connectivity=connectivity, levels=levels, smoothness=smoothness)
+    model, result = denoise_model(image, **given), denoise(image, **given)
+    labels, unary = np.rint(result.labels).astype(int), model.unary[()]
+    assert result.energy == model.energy(labels)
+    assert (unary.min(), unary.max()) == model.unary_extent[:2]
+    for level in {*labels.flat, *(labels + 1).flat} - {0, levels}:
+        cut = minimize(Model(model.topology, unary[..., level - 1 : level + 1], weights=model.weights), "cut")
+        assert np.array_equal(cut.labels, labels >= level)
 
 
 @pytest.mark.parametrize(("scale", "dtype"), [(1, np.uint8), (200, np.uint16), (-100, np.int16), (1e-9, np.float32)])

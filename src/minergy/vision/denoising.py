@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from minergy._arrays import Array, as_numbers, integer_type
 from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
-from minergy.model import Computed, Linear, Model
+from minergy.model import Linear, Model
 from minergy.solvers import Result
 from minergy.topology import Grid
 from minergy.vision.crofton import crofton_weights, offset_weights
-from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, SquaredErrors, spaced_levels
+from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, LevelCosts, spaced_levels
 from minergy.vision.noise import noise_deviation
 from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous
 from minergy.vision.task import check_count, check_options, check_setting, image_grid, within_limits
@@ -221,7 +221,7 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
     sites = Grid(nearest.shape, offsets=offsets)
     per_edge = weights.astype(integer_type(weights.max())).reshape(-1, *[1] * sites.ndim)
     pairwise = Linear(None if cap is None else max(1, round(cap / step)))
-    unary = Computed((*nearest.shape, len(values)), np.int32, SquaredErrors(nearest, len(values)))
+    unary = LevelCosts(nearest, len(values))
     model = Model(sites, unary, pairwise, np.broadcast_to(per_edge, sites.edge_shape))
     finest = noise if channels.dtype.kind == "f" else max(noise, 1)
     too_coarse = levels is None and len(values) == MAX_LEVELS and 0 < finest < step

@@ -1,7 +1,7 @@
 """Squared errors plus total variation over evenly spaced grey levels, minimised exactly with one cut per bit.
 
 The sites at or above any level are a minimum cut, and these sets are nested. So the optimum is found one bit at a
-time, from the highest.
+time, from the highest. Each cut starts from the flow of the one before, in the same engine.
 
 Hochbaum, "An efficient algorithm for image segmentation, Markov random fields and related problems", JACM 2001.
 """
@@ -13,9 +13,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minergy._arrays import Array, integer_type
-from minergy.model import Model
-from minergy.solvers import MinCut, Solver
+from minergy._arrays import INT32, Array
+from minergy._run import Run
+from minergy._survey import Extent
+from minergy.flow.engine import Engine, terminal_limit
+from minergy.flow.engines import footprint, lane_for, new_engine, require_room
+from minergy.model import Computed, Model
+from minergy.solvers import Solver
 from minergy.solvers.base import TICK, Job, Step
 from minergy.topology import Grid
 
@@ -37,7 +41,19 @@ def spaced_levels(low: Any, high: Any, noise: float, count: int | None) -> tuple
     return values.astype(low.dtype), span / (count - 1)
 
 
-class SquaredErrors:
+class LevelCosts(Computed):
+    """The unary costs, which know their extent and so spare `Model` a pass over them."""
+
+    def __init__(self, nearest: Array, count: int) -> None:
+        super().__init__((*nearest.shape, count), np.int32, _SquaredErrors(nearest, count))
+
+    @property
+    def extent(self) -> Extent:
+        """The range of the costs."""
+        return Extent(0, UNIT * (self.shape[-1] - 1) ** 2)
+
+
+class _SquaredErrors:
     """The unary costs of a window. Each site's costs are one run of a table, so they need never be stored."""
 
     def __init__(self, nearest: Array, count: int) -> None:
@@ -62,31 +78,56 @@ class BitByBit(Solver):
         return None
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        labels = np.zeros(self.nearest.shape, np.int16)
-        for bit in reversed(range((model.n_labels - 1).bit_length())):
-            for step in MinCut().steps(self._next_bit(model, labels, bit), job):
-                if step.labels is None:
-                    yield TICK
-                else:
-                    labels += step.labels.astype(np.int16) << bit
-        energy = model.score(labels)
+        grid, bits = model.topology, (model.n_labels - 1).bit_length()
+        assert isinstance(grid, Grid)
+        engine = _loaded(model, grid, UNIT << bits + 1, job.run)
+        nearest, labels = self.nearest.ravel(), np.zeros(grid.size, np.int16)
+        slope = (nearest >= 0) * engine.lane.type(UNIT)
+        engine.excess[...] = slope * (2 * nearest + 1 - 2**bits)  # what reaching the middle level saves
+        for bit in reversed(range(bits)):
+            engine.changed()
+            for _ in engine.solve(job.run):
+                yield TICK
+            upper = engine.smallest_source_side(job.run)
+            labels += labels + upper
+            if bit:
+                _part(engine, grid, upper)
+                engine.excess += (slope << bit) * (1 - 2 * upper.view(np.int8))
+            yield TICK
+        labels = labels.reshape(grid.shape)
+        energy = self._energy(model, grid, labels)
         yield Step(labels, energy, energy, optimal=True, scored=True)
 
-    def _next_bit(self, model: Model, labels: Array, bit: int) -> Model:
-        """Whether each site reaches the middle of its range. A neighbour in another range pulls one way regardless."""
-        grid, full = model.topology, np.asarray(model.weights)
-        assert isinstance(grid, Grid)
-        unary = np.zeros(
-            (*grid.shape, 2), np.result_type(np.int32, integer_type(grid.degree * model.weights_extent.high + 2**20))
-        )
-        rise = (2 * (labels + (1 << bit) - self.nearest).astype(unary.dtype) - 1) * UNIT * (self.nearest >= 0)
-        weights = np.zeros(grid.edge_shape, full.dtype)
-        for k in range(len(weights)):
+    def _energy(self, model: Model, grid: Grid, labels: Array) -> int:
+        """What `model.score` gives, without its pass over every level of every site."""
+        errors = ((labels - self.nearest) * (self.nearest >= 0)).astype(np.int32)
+        energy = UNIT * int(np.square(errors, out=errors).sum(dtype=np.int64))
+        for k, weight in enumerate(_weights(model)):
             here, there = grid.edge_windows(k)
-            side = np.sign(labels[here] - labels[there])
-            pull = side * full[k][here]
-            rise[here] += pull
-            rise[there] -= pull
-            np.multiply(full[k][here], side == 0, out=weights[k][here])
-        unary[..., 1] = rise
-        return Model(grid, unary, weights=weights)
+            energy += weight * int(abs(labels[here] - labels[there]).sum(dtype=np.int64))
+        return energy
+
+
+def _weights(model: Model) -> list[int]:
+    """One for each offset."""
+    return [int(plane.flat[0]) for plane in np.asarray(model.weights)]
+
+
+def _loaded(model: Model, grid: Grid, terminals: int, run: Run) -> Engine:
+    """An engine with the model's edges, and with room for terminals below this size."""
+    lane = lane_for(grid, model.weights_extent.high)
+    lane = lane if terminals - 1 <= terminal_limit(lane) else INT32
+    require_room(run, footprint(grid, lane, True) + grid.size * (6 + 3 * lane.itemsize), "this cut")
+    engine = new_engine(grid, lane, True)
+    for k, weight in enumerate(_weights(model)):
+        engine.capacity[k].reshape(grid.shape)[grid.edge_windows(k)[0]] = weight
+    return engine
+
+
+def _part(engine: Engine, grid: Grid, upper: Array) -> None:
+    """Remove the edges of a minimum cut. They are saturated, so the excess goes on holding their pull."""
+    for capacity, flow, step in zip(engine.capacity, engine.flow, grid.steps, strict=True):
+        if step > 0:  # as the offsets point ahead, the others have no edge
+            together = upper[:-step] == upper[step:]
+            capacity[:-step] *= together
+            flow[:-step] *= together

@@ -1,7 +1,7 @@
 """How noisy an image is, from differences that smooth shading cancels and edges seldom reach."""
 
 import math
-from typing import Any
+from itertools import product
 
 import numpy as np
 
@@ -19,20 +19,16 @@ def noise_deviation(channels: Array, known: Array) -> float:
     room = np.maximum(np.subtract(known.shape, 1), 1)
     corners = np.array(np.unravel_index(sample_sites(math.prod(room)), room))
     steps = np.indices([min(n, 2) for n in known.shape]).reshape(known.ndim, -1)
-
-    def squares(shift: Array) -> Any:
-        """The index of the sites of each square, as (sites, squares) per axis."""
-        return tuple(steps[..., None] + (corners + shift[:, None]).clip(0, room[:, None] - 1)[:, None])
-
-    sites = squares(0 * room)
-    used = known[sites].all(axis=0)
+    shape, known, channels = known.shape, known.ravel(), channels.reshape(len(channels), -1)
+    sites = np.add.outer(np.ravel_multi_index(tuple(steps), shape), np.ravel_multi_index(tuple(corners), shape))
+    used = known.take(sites).all(axis=0)
     if steps.shape[1] == 1 or not used.any():
         return 0.0
     busy = used.copy()
-    for shift in _APART * np.r_[np.eye(known.ndim, dtype=int), -np.eye(known.ndim, dtype=int)]:
-        around = squares(shift)
-        values = channels[:, *around]
-        busy &= (values != values[:, :1]).any(axis=(0, 1)) | ~known[around].all(axis=0)
+    for (axis, corner), shift in product(enumerate(corners), (_APART, -_APART)):
+        around = sites + ((corner + shift).clip(0, room[axis] - 1) - corner) * math.prod(shape[axis + 1 :])
+        values = channels.take(around, axis=1)
+        busy &= (values != values[:, :1]).any(axis=(0, 1)) | ~known.take(around).all(axis=0)
     used = busy if busy.sum() >= _LEAST_NOISY * used.sum() else used
-    differences = (-1.0) ** steps.sum(axis=0) @ channels[:, *sites][..., used].astype(np.float64)
+    differences = (-1.0) ** steps.sum(axis=0) @ channels.take(sites[:, used], axis=1).astype(np.float64)
     return float(np.median(abs(differences)) / (0.6745 * math.sqrt(steps.shape[1])))

@@ -151,3 +151,8 @@ def test_refusals():
         Qpbo(probe=-1)
     with pytest.raises(mg.TooLargeError, match="memory_limit"):
         mg.minimize(model, Qpbo(), memory_limit=100)
+
+
+def test_huge_integers_in_slots_that_are_no_edge_are_ignored():
+    model = mg.Model(mg.Grid(1), [[2**60, -(2**58)]], np.full((1, 1, 2, 2), 2**63 - 1), [[3 * 2**58]])
+    assert mg.minimize(model, Qpbo()).energy == -(2**58)

@@ -111,6 +111,8 @@ class _Part:
 
     def __init__(self, costs: Array, real: Array) -> None:
         self.floor: Number = 0
+        if costs.dtype == object and real.size:  # slots that are no edge may hold anything
+            costs = np.where(real[:, None] != 0, costs, 0)
         if costs.dtype.kind != "f":  # the least entries must go before floats round the rest
             least = costs.min(axis=1).astype(np.int64)
             self.floor, costs = exact_sum(least[real != 0] if real.size else least), costs - least[:, None]

@@ -85,5 +85,7 @@ class Truth:
         """To the precision that is promised."""
         if (energy := self.energy(row)) == np.inf:
             return False
+        if energy == self.optimum or isinstance(self.model.energy(self.labels(row)), int):
+            return energy == self.optimum
         noise = self.noise(row) + self.noise(self.best)
-        return energy - self.optimum <= (noise and noise + self.model.precision * abs(self.optimum))
+        return energy - self.optimum <= noise + self.model.precision * abs(self.optimum)

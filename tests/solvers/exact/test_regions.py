@@ -227,3 +227,8 @@ def test_an_edge_that_is_not_submodular_is_named():
     weights = np.ones((2, 3, 3))
     weights[1, 2, 0] = -1
     assert "from (2, 0) to (2, 1)" in Regions().obstacle(mg.Model(mg.Grid((3, 3)), np.ones((3, 3, 2)), weights=weights))
+
+
+def test_an_optimal_init_gives_way_to_the_lowest_optimum():
+    model = mg.Model(mg.Grid(2), [[-3, 1], [5, 4]])
+    assert mg.minimize(model, Regions(reduction=False), init=[0, 1]).labels.tolist() == [0, 0]

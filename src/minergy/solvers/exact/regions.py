@@ -143,7 +143,8 @@ class Regions(Solver):
             yield from ticking(work.load(scale.lane, self.reduction))
             constant = add_up(entry.constant for entry in ledger.entries)
             while (yield from ticking(work.sweep())):
-                yield Step(bound=constant + ledger.flow if integers else -math.inf)
+                # A bound that met the energy of `init` would end the run at an optimum that need not be the lowest.
+                yield Step(bound=constant + ledger.flow - 1 if integers else -math.inf)
             if (finer := finer_scale(model, scale, ledger.flow)) is None:
                 break
             scale = finer

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import networkx as nx
 import numpy as np
 from scipy import sparse, spatial
 from skimage import graph as region_graphs
@@ -41,6 +42,11 @@ def _matrix(n):
     return Pair(lambda: mg.sparse_graph(matrix), lambda: sparse.triu(matrix.maximum(matrix.T)))
 
 
+def _networkx(n):
+    graph = nx.Graph(inputs.power_law(n)[0].edges.tolist())
+    return Pair(lambda: mg.networkx_graph(graph), lambda: nx.to_scipy_sparse_array(graph))
+
+
 def graphs():
     yield Case("`point_graph`, 8 nearest", 30_000, "`cKDTree`", partial(_points, k=8))
     yield Case("`point_graph`, 30 nearest, clustered", 10_000, "`cKDTree`", partial(_points, k=30, clustered=True))
@@ -50,6 +56,7 @@ def graphs():
     yield Case("`superpixel_graph`", 50_000, "`rag_boundary`", lambda n: _superpixels(inputs.square(n), 100))
     yield Case("`superpixel_graph`, volume", 50_000, "`rag_boundary`", lambda n: _superpixels(inputs.cube(n), 500))
     yield Case("`sparse_graph`, power law", 100_000, "SciPy", _matrix)
+    yield Case("`networkx_graph`, power law", 10_000, "`to_scipy_sparse_array`", _networkx)
 
 
 def _beside_cut(prepare, n):
@@ -79,6 +86,10 @@ def _geometry(shape, connectivity):
         return mg.crofton_weights(grid, metric=edges.metric()), mg.flux_costs(grid, edges.field())
 
     return call
+
+
+def _with_geometry(n):
+    return partial(mg.with_geometry, inputs.model("square", n), inputs.scan(inputs.square(n)), flux=1)
 
 
 def _real_labels(n):
@@ -116,6 +127,7 @@ def functions():
         ("`canonical_form`", 10_000, partial(_on_tables, mg.canonical_form)),
         ("`Edges`, `crofton_weights`, `flux_costs`", 50_000, lambda n: _geometry(inputs.square(n), 2)),
         ("the same in a volume, 26 neighbours", 15_000, lambda n: _geometry(inputs.cube(n), 3)),
+        ("`with_geometry`", 50_000, _with_geometry),
         ("`minimize_real_labels`", 500, _real_labels),
         ("`minimize_submodular`", 200, _set_function),
     ):

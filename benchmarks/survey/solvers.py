@@ -3,7 +3,9 @@
 import tempfile
 from functools import partial
 
+import networkx as nx
 import numpy as np
+from scipy import sparse
 
 import minergy as mg
 from benchmarks.survey import inputs, peers
@@ -60,6 +62,24 @@ def _classic(kind, n):
     )
 
 
+def _two_terminals(as_networkx, n):
+    """A mesh whose left and right sides hang on a source and a sink."""
+    points, faces = inputs.triangles(n)
+    edges, count = mg.mesh_graph(points, faces).graph.edges, len(points)
+    left, *_, right = np.array_split(np.argsort(points[:, 0]), 10)
+    arcs = np.r_[
+        edges, edges[:, ::-1], np.c_[np.full_like(left, count), left], np.c_[right, np.full_like(right, count + 1)]
+    ]
+    capacity = inputs.rng().integers(1, 1000, len(arcs), np.int32)
+    matrix = sparse.csr_array((capacity, arcs.T.astype(np.int32)), (count + 2, count + 2))
+    if as_networkx:
+        graph = nx.from_scipy_sparse_array(matrix, create_using=nx.DiGraph, edge_attribute="capacity")
+        return Pair(lambda: mg.minimum_cut(graph, count, count + 1), lambda: nx.minimum_cut(graph, count, count + 1)[0])
+    return Pair(
+        lambda: mg.minimum_cut(matrix, count, count + 1), peers.or_tools(count, arcs, capacity, count, count + 1)
+    )
+
+
 def _afterwards(action, sites, n):
     model = inputs.model(sites, n)
     sink, source = np.moveaxis(model.unary, -1, 0)
@@ -89,6 +109,8 @@ def networks():
         yield row(f"{sites}, seeds only", sites, seeds_only=True)
     for kind in ("matching", "random levels"):
         yield Case(kind, 20_000, "OR-Tools", partial(_classic, kind), exact=True)
+    yield Case("`minimum_cut`, matrix", 20_000, "OR-Tools", partial(_two_terminals, False), exact=True)
+    yield Case("`minimum_cut`, NetworkX", 1_000, "NetworkX", partial(_two_terminals, True), exact=True)
     for name, action in {
         "`flow`": lambda network: network.solve(threads=1).flow,
         "`largest_source_side`": lambda network: network.solve(threads=1).largest_source_side,
@@ -138,6 +160,13 @@ def two_labels():
     yield _row("semidefinite", "power law", 250, "one cut", "frustrated", repelling=0.5, weight=100)
 
 
+def _colouring(solver, sites, n):
+    """Neighbours must differ."""
+    model = inputs.model(sites, n, 6).replace(pairwise=np.where(np.eye(6), np.inf, 0))
+    cut = one_cut(sites, n)
+    return Pair(solving(model, solver), lambda: cut() and None)
+
+
 def many_labels():
     for solver, beside in (("auto", "bkgco"), ("expansion", "bkgco"), ("trws", "bkgco")):
         for sites in ("square", "1-D", "N x 3", "N x N x 3", "thin mask", "shuffled mesh", "four hubs", "power law"):
@@ -151,8 +180,10 @@ def many_labels():
     for solver in ("expansion-shrink", "icm", "fusion", "kovtun", "trw", "bp", "diffusion"):
         for sites in ("square", "four hubs"):
             yield _row(solver, sites, 5_000, "bkgco", count=5)
-    for solver in ("dag", "anneal"):
+    for solver in ("dag", "anneal", "lns"):
         yield _row(solver, "square", 2_000, "bkgco", count=5)
+    for solver, sites in (("lns", "square"), ("lns", "shuffled mesh"), ("auto", "shuffled mesh")):
+        yield Case(f"`{solver}`, {sites}, 6 colours", 1_000, "one cut", partial(_colouring, solver, sites))
     yield _row("range", "square", 5_000, "bkgco", "capped linear", 32, pairwise=mg.Linear(6), weight=5)
 
 
@@ -181,6 +212,7 @@ def _with_term(solver, term, n):
     made = {
         "Entropy": lambda: mg.Entropy(bins, 10),
         "KullbackLeibler": lambda: mg.KullbackLeibler(bins, target, 10 * n),
+        "Bhattacharyya": lambda: mg.Bhattacharyya(bins, target, 10 * n),
         "Volume": lambda: mg.Volume(0.3 * n, 100 / n),
         "Convexity": lambda: mg.Convexity(0.1),
         "Perimeter": lambda: mg.Perimeter(model.topology, 20),
@@ -197,7 +229,7 @@ def _with_cliques(solver, kind, n):
     tables = inputs.rng().integers(0, 30, (len(sites), 2, 2, 2, 2))
 
     def ours():
-        terms = list(map(mg.Factor, sites, tables)) if kind == "Factor" else [mg.Spread(sites, 10)]
+        terms = list(map(mg.Factor, sites, tables)) if kind == "Factor" else [getattr(mg, kind)(sites, 10)]
         return mg.minimize(model.replace(terms=terms), solver, threads=1)
 
     cut = one_cut("square", n)
@@ -209,12 +241,19 @@ def terms():
         ("bound", "Entropy"),
         ("pseudo-bound", "Entropy"),
         ("auto", "KullbackLeibler"),
+        ("auto", "Bhattacharyya"),
         ("auto", "Volume"),
         ("trust-region", "Convexity"),
         ("continuous", "Perimeter"),
     ):
         yield Case(f"`{solver}`, `{term}`", 5_000, "one cut", partial(_with_term, solver, term))
-    for solver, kind in (("auto", "Factor"), ("qpbo", "Factor"), ("trws", "Factor"), ("layered", "Spread")):
+    for solver, kind in (
+        ("auto", "Factor"),
+        ("qpbo", "Factor"),
+        ("trws", "Factor"),
+        ("layered", "Spread"),
+        ("expansion", "RobustPn"),
+    ):
         yield Case(f"`{solver}`, `{kind}`s of 4 sites", 2_000, "one cut", partial(_with_cliques, solver, kind))
 
 

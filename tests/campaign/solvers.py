@@ -31,6 +31,7 @@ OPTIONS = {
     "continuous": {"iterations": (1, 40, 2000)},
     "layered": {"optimum": ("lowest", "highest")},
     "range": {"margin": (0, 1, 2, 9), "cycles": CYCLES},
+    "coarse-to-fine": {"always": FLAG},
     "windows": {"coarse": FLAG, "sites": (None, 1, 2, 4), "finish": (True, True, False)},
     "bit-codes": {"project": FLAG},
     "regions": {"region_size": (None, 1, 2, 3, 5), "reduction": FLAG},

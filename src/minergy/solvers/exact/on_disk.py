@@ -17,7 +17,7 @@ from minergy._survey import Extent
 from minergy.errors import TooLargeError
 from minergy.model import Computed, Model
 from minergy.model.bricks import Bounded
-from minergy.model.structure import convex_profile
+from minergy.model.walk import real_weights
 from minergy.solvers.base import Job
 from minergy.solvers.exact.arcs import Arcs
 from minergy.solvers.exact.columns import Columns, column_bytes
@@ -93,8 +93,6 @@ class StackOnDisk(Stack):
     def _heights(self, low: Array, high: Array, highest: bool) -> Generator[None, None, Array]:
         shape, grid = self._banded()
         pull = self.grid.degree * self.model.weights_extent.high
-        if shape.lane is None:
-            shape = self._clamped(shape, pull)
         chain, dtype = shape.scale * shape.span * (1 if shape.lane else 2) + bool(shape.lane), shape.lane or np.float64
         largest = 2 * chain + pull * shape.scale * shape.bends[1:].sum().item()
         strongest = max(chain, self.model.weights_extent.high * shape.scale * shape.bends.max().item())
@@ -115,14 +113,6 @@ class StackOnDisk(Stack):
         self.error += 0 if shape.lane else 2.0**-50 * largest * grid.size
         return side.heights
 
-    def _clamped(self, shape: Shape, pull: float) -> Shape:
-        """A span for floats too, since an infinite arc cannot be halved."""
-        profile, unary = convex_profile(self.model), self.model.unary_extent
-        assert profile is not None
-        span = 2.0 * pull * float(profile[self.levels] - profile[0])
-        span = span if unary.infinite else min(span, unary.high - unary.low) or span
-        return shape._replace(span=span or 1.0)
-
     def _capacities(self, shape: Shape, chain: float, window: Window) -> Array:
         block = np.full([span.stop - span.start for span in window[:-1]], chain, shape.lane or np.float64)
         for row, plane in enumerate(range(window[0].start, window[0].stop)):
@@ -135,7 +125,6 @@ class StackOnDisk(Stack):
     def _terminals(self, shape: Shape, chain: float, low: Array, high: Array, window: Window) -> Array:
         sites, levels = window[:-2], np.arange(self.levels)
         costs = self._costs(sites, shape, low[sites], high[sites])
-        costs = costs if shape.lane else np.minimum(costs, shape.span)
         balance = (costs[..., :-1] - costs[..., 1:]) * shape.scale
         balance[..., 0] += chain
         balance[..., -1] -= chain
@@ -153,7 +142,7 @@ class StackOnDisk(Stack):
         if all(span.start < span.stop for span in here):
             tails, heads = (_moved(here, self.grid.offsets[k] * (other - end)) for other in (0, 1))
             block = EdgeBlock((k, *tails), tails, heads, None if mask is None else mask[tails] & mask[heads])
-            weights[_moved(here, np.array([-span.start for span in sites]))] = self._weights(block)
+            weights[_moved(here, np.array([-span.start for span in sites]))] = real_weights(self.model, block)
         return np.asarray(weights * shape.scale)
 
 

@@ -158,11 +158,8 @@ class Stack:
         whole, jump = stack_shape(self.model, self.levels), 0
         for block in self.grid.edge_blocks(BLOCK) if whole is None or len(whole.bends) > self.band else ():
             jumps = abs(labels[block.tails] - labels[block.heads])
-            jump = max(jump, int(jumps.max(initial=0, where=self._weights(block) > 0)))
+            jump = max(jump, int(jumps.max(initial=0, where=real_weights(self.model, block) > 0)))
         return jump
-
-    def _weights(self, block: Any) -> Array:
-        return real_weights(self.model, block)
 
     def _solve(self, low: Array, high: Array) -> Generator[None, None, Any]:
         if self._warm is not None:
@@ -200,7 +197,7 @@ class Stack:
         along, other, balance, low, high = arrays
         width, whole = 2 * len(shape.bends) - 1, shape.lane is not None
         for block in self.grid.edge_blocks(max(BLOCK // self.levels, 1)):
-            weights = self._weights(block).astype(shape.bends.dtype)[..., None] * shape.scale
+            weights = real_weights(self.model, block).astype(shape.bends.dtype)[..., None] * shape.scale
             for plane, d in enumerate(range(1 - len(shape.bends), len(shape.bends)), block.slots[0] * width):
                 where, amount = (
                     (*block.tails, slice(max(-d, 0), self.levels - max(d, 0))),

@@ -73,6 +73,12 @@ def _triples(side):
     return plain.replace(terms=[mg.Factor(scope, table) for scope in sites[:50_000]])
 
 
+def _on_lines(labels, side):
+    """A mask of a few per cent, which large grids solve as a graph."""
+    plain, (y, x) = model(side, labels), np.ogrid[:side, :side]
+    return plain.replace(topology=mg.Grid((side, side), mask=(y % 64 < 3) | (x % 64 < 3)))
+
+
 _potts, _linear = partial(model, labels=5), partial(model, labels=8, pairwise=mg.Linear())
 _glass = partial(model, frustrated=True)
 
@@ -89,6 +95,7 @@ MODELS = {
     "elimination": _strip,
     "continuous": _perimeter,
     "cut, graph of floats": partial(model, graph=True, floats=True),
+    "qpbo, graph": partial(_glass, graph=True),
     "cut, table": lambda side: model(side).replace(pairwise=[[0, 2], [3, 1]]),
     "expansion, graph of floats": partial(_potts, graph=True, floats=True),
     "expansion, label costs": lambda side: _potts(side).replace(label_costs=[side] * 5),
@@ -99,6 +106,9 @@ MODELS = {
     "auto, frustrated": partial(_glass, labels=4),
     "auto, frustrated graph of floats": partial(_glass, labels=4, graph=True, floats=True),
     "auto, factors": _triples,
+    "lns, factors": _triples,
+    "cut, sparse mask": partial(_on_lines, 2),
+    "auto, sparse mask": partial(_on_lines, 5),
 }
 """A model for each solver, and after a comma other kinds."""
 
@@ -123,6 +133,20 @@ class _CopyThen:
 
     def __call__(self, original, **options):
         return self.__wrapped__(original.copy(), **options)
+
+
+def _two_terminals(side):
+    """The picture's graph as a sparse matrix, with the source and the sink as its last two rows."""
+    from scipy.sparse import coo_array
+
+    binary, n = model(side, graph=True), side**2
+    (tails, heads), sites, balance = binary.topology.edges.T, np.arange(n), binary.unary @ [1, -1]
+    rows, columns = (
+        np.r_[tails, heads, np.where(balance > 0, n, sites)],
+        np.r_[heads, tails, np.where(balance > 0, sites, n + 1)],
+    )
+    matrix = coo_array((np.r_[binary.weights, binary.weights, abs(balance)], (rows, columns)), (n + 2, n + 2))
+    return partial(mg.minimum_cut, matrix.tocsr(), n, n + 1)
 
 
 def _strokes(classes, side, **options):
@@ -165,6 +189,7 @@ CALLS = {
     "Network.solve": partial(_on_a_copy, mg.Network.solve),
     "Network.solve, graph of floats": partial(_on_a_copy, mg.Network.solve, graph=True, floats=True),
     "Network.thresholds": lambda side: partial(mg.Network.thresholds, network(side)),
+    "minimum_cut": _two_terminals,
     "minimize_many": lambda side: partial(mg.minimize_many, [_potts(16)] * (1 + side**2 // 256)),
     "minimize_submodular": _set_function,
     "segment, strokes": partial(_strokes, 2),

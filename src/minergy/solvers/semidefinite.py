@@ -10,7 +10,7 @@ Rump, "Verification of positive definiteness", 2006.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,12 +22,13 @@ from minergy._jit.vector import LANES, Vector, bits, like, load, store, total, w
 from minergy.model import Model
 from minergy.model.binary import BinaryTables
 from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
-from minergy.solvers.common import check_count, overflow_obstacle
+from minergy.solvers.common import check_count, overflow_obstacle, ticking
 
 MOST_VARIABLES = 3000
-"""The proof takes a dense matrix, and a factorisation that cannot be interrupted."""
+"""The proof takes a dense matrix, and time that grows with the cube."""
 PRECISION = 1e-4
 MOMENTUM = 0.7
+_PANEL = 256  # rows factorised between two looks at the clock
 _WORK = 1 << 25  # vectors added between two looks at the clock
 
 
@@ -76,7 +77,7 @@ class Semidefinite(Solver):
             yield Step(spins.labels(np.ones(1)), bound=spins.bound(0))
             return
         size = len(spins.degrees)
-        job.run.require_memory(9 * size**2, "the semidefinite bound")
+        job.run.require_memory(size * (4 * size + 32 * min(size, _PANEL)), "the semidefinite bound")
         rng = np.random.default_rng(self.seed)
         # A rank of sqrt(2 * size) always suffices. Optima have far lower ones, and a shortfall only loosens the bound.
         vectors = rng.standard_normal((size, LANES * min(math.ceil(math.sqrt(2 * size) / LANES), 3)), np.float32)
@@ -91,8 +92,7 @@ class Semidefinite(Solver):
             done = goal
             for _ in range(4):
                 yield Step(spins.labels(_rounded(spins, vectors, rng)))
-            for value in proof.improve(vectors):
-                yield Step(bound=spins.bound(value))
+            yield from proof.improve(vectors)
 
 
 class _Rows(NamedTuple):
@@ -152,13 +152,10 @@ class _Proof:
     def __init__(self, spins: _Spins) -> None:
         self.spins, self.shift, self.tight = spins, 1 / 8, False
         scales = 1 / np.sqrt(np.where(spins.degrees > 0, spins.degrees, 1))
-        self.scales, self.balanced = scales, (spins.matrix * scales * scales[:, None]).tocsc()
-        self.work = np.empty(self.balanced.shape, order="F")
+        self.scales, self.balanced = scales, (spins.matrix * scales * scales[:, None]).tocsr()
 
-    def improve(self, vectors: Array) -> Iterator[float]:
-        """Yield a bound on s @ J @ s after each factorisation, or -inf if it failed."""
-        from scipy.linalg.lapack import dpotrf
-
+    def improve(self, vectors: Array) -> Iterator[Step]:
+        """Yield a bound after each factorisation, until one fails."""
         wide, mass = vectors.astype(np.float64), float(self.spins.degrees.sum())
         y = np.einsum("ij,ij->i", wide, self.spins.matrix @ wide)
         enough = max(PRECISION * abs(y.sum()) / mass, 1e-7)
@@ -166,12 +163,31 @@ class _Proof:
         rounding = 2.0**-51 * (len(y) + 8) ** 2
         while not self.tight:
             shift = max(self.shift / 8, enough)
-            np.fill_diagonal(self.balanced.toarray(out=self.work), shift - y * self.scales**2)
-            if dpotrf(self.work, lower=True, clean=False, overwrite_a=True)[1]:
-                yield -math.inf
+            if not (yield from ticking(_is_definite(self.balanced, shift - y * self.scales**2))):
                 return
             self.shift, self.tight = shift, shift == enough
-            yield float(y.sum()) - (shift + rounding) * mass
+            yield Step(bound=self.spins.bound(float(y.sum()) - (shift + rounding) * mass))
+
+
+def _is_definite(matrix: Any, diagonal: Array) -> Generator[None, None, bool]:
+    """Whether Cholesky's method succeeds on a sparse matrix with this diagonal. It makes a panel of rows at a time."""
+    from scipy.linalg.blas import dgemm, dtrsm
+    from scipy.linalg.lapack import dpotrf
+
+    above: list[Array] = []
+    for start in range(0, len(diagonal), _PANEL):
+        panel = matrix[start : start + _PANEL, start:].toarray(order="F")
+        np.fill_diagonal(panel, diagonal[start : start + _PANEL])
+        for rows in above:
+            panel = dgemm(-1, rows[:, : len(panel)], rows, 1, panel, trans_a=True, overwrite_c=True)
+        corner, failed = dpotrf(panel[:, : len(panel)])
+        yield
+        if failed:
+            return False
+        if panel.shape[1] > _PANEL:
+            above = [rows[:, _PANEL:] for rows in above]
+            above.append(dtrsm(1, corner, panel[:, _PANEL:], trans_a=True, overwrite_b=True))
+    return True
 
 
 def _rounded(spins: _Spins, vectors: Array, rng: np.random.Generator) -> Array:

@@ -28,7 +28,7 @@ def test_consistency_keeps_every_feasible_labelling_and_only_supported_labels():
         domains, rows = Domains(model), all_labellings(model)
         feasible = rows[energies(model, rows) < np.inf]
         first, scopes, entries = tables = finish(finish(undecided(domains)).tables(np.float64))
-        alive = consistency.all_alive(tables)
+        alive = finish(consistency.all_alive(tables))
         if not finish(consistency.make_consistent(alive)):
             assert not len(feasible)
             continue

@@ -6,7 +6,7 @@ to that site from entries that are not tight. If no site does, the threshold shr
 what the sites give up is a bound that never falls.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -16,10 +16,12 @@ from minergy._arrays import Array
 from minergy._jit import inline, kernel
 from minergy.model import Model
 from minergy.solvers.base import TICK, Job, Step
+from minergy.solvers.common import ticking
 from minergy.solvers.duals.ascent import Ascent, Iterative
 from minergy.solvers.duals.clusters import SLICE, Clusters
 from minergy.solvers.duals.srmp import FORBIDDEN, Hierarchy, raise_entry, size_of, take_minimum
-from minergy.solvers.search.tables import starts
+from minergy.solvers.search.scopes import grouped
+from minergy.solvers.search.tables import owners, starts
 
 ALIVE, SLACK = -1, -2
 HEAD, TAIL, CLOCK, STEPS, THRESHOLD = range(5)
@@ -201,20 +203,27 @@ def _propagate(g: Hierarchy, d: Deaths, budget: int) -> None:
                     d.counts[TAIL] += 1
 
 
+def _no_deaths(clusters: Clusters) -> Generator[None, None, Deaths]:
+    g, count = clusters.g, len(clusters.sites)
+    labels, sites = g.starts[count], owners(g.first[: count + 1])
+    clusters.run.require_memory(40 * len(g.parents) + 48 * labels + 16 * len(g.entries), "the augmenting DAG")
+    ends, twins = (yield from grouped(g.parents, len(clusters.scopes))).items.reshape(-1, 2), np.empty_like(sites)
+    yield
+    twins[ends] = ends[:, ::-1]
+    yield
+    cause, time, need, heap, served = np.zeros((5, labels), np.int64)
+    queue, queued = np.zeros((2, count), np.int64)
+    offsets, own = starts(clusters.sizes[sites]), owners(g.starts[: count + 1])
+    flow, counts = np.zeros(offsets[-1], np.int64), np.zeros(THRESHOLD + 1, np.int64)
+    for some in np.array_split(g.entries, len(g.entries) // SLICE + 1):
+        yield
+        counts[THRESHOLD] = max(counts[THRESHOLD], some.max(where=some < FORBIDDEN, initial=0) // 4)
+    return Deaths(sites, twins, own, cause, time, queue, queued, need, heap, served, flow, offsets, counts)
+
+
 class _Augmenting:
-    def __init__(self, clusters: Clusters) -> None:
-        self.clusters, g, count = clusters, clusters.g, len(clusters.sites)
-        sizes, labels = np.diff(g.starts), g.starts[count]
-        clusters.run.require_memory(40 * len(g.parents) + 48 * labels + 16 * len(g.entries), "the augmenting DAG")
-        sites = np.repeat(np.arange(len(sizes)), np.diff(g.first))
-        ends, twins = np.argsort(g.parents, kind="stable").reshape(-1, 2), np.empty_like(sites)
-        twins[ends] = ends[:, ::-1]
-        cause, time, need, heap, served = np.zeros((5, labels), np.int64)
-        queue, queued = np.zeros((2, count), np.int64)
-        offsets, owners = starts(sizes[sites]), np.repeat(np.arange(count), sizes[:count])
-        flow, counts = np.zeros(offsets[-1], np.int64), np.zeros(THRESHOLD + 1, np.int64)
-        self.d = Deaths(sites, twins, owners, cause, time, queue, queued, need, heap, served, flow, offsets, counts)
-        counts[THRESHOLD] = g.entries.max(where=g.entries < FORBIDDEN, initial=0) // 4
+    def __init__(self, clusters: Clusters, deaths: Deaths) -> None:
+        self.clusters, self.d = clusters, deaths
 
     @property
     def bound(self) -> float:
@@ -238,7 +247,7 @@ class _Augmenting:
             counts[THRESHOLD] //= 4
             yield from self._round()
         if labels is not None:
-            self.clusters.decode(labels)
+            yield from self.clusters.decode(labels)
 
 
 @dataclass(frozen=True)
@@ -256,4 +265,5 @@ class AugmentingDag(Iterative):
         clusters = Clusters(model, job.run)
         yield from clusters.load()
         yield from clusters.iterate()  # gives every site a label of cost zero, and a head start
-        yield from Ascent(model).climb(_Augmenting(clusters), self.iterations)
+        deaths = yield from ticking(_no_deaths(clusters))
+        yield from Ascent(model).climb(_Augmenting(clusters, deaths), self.iterations)

@@ -117,13 +117,15 @@ def sweep(g: Hierarchy, backwards: int, beliefs: Array, position: int, budget: i
 
 
 @kernel
-def decode(g: Hierarchy, first: Array, tables: Array, lows: Array, highs: Array, choices: Array) -> None:
-    """Give each site in turn its best label given the earlier ones.
+def decode(
+    g: Hierarchy, first: Array, tables: Array, lows: Array, highs: Array, choices: Array, site: int, budget: int
+) -> int:
+    """Give each site from `site` on its best label given the earlier ones, and return where it got to.
 
     Site p is in `tables[first[p]:first[p + 1]]`. The entries of a table that agree with the labels so far are
     consecutive: `lows` and `highs` enclose them, and start as the whole table.
     """
-    for site in range(len(choices)):
+    while site < len(choices) and budget > 0:
         labels, best = size_of(g, site), 2 * FORBIDDEN
         for label in range(labels):
             cost = 0
@@ -139,3 +141,6 @@ def decode(g: Hierarchy, first: Array, tables: Array, lows: Array, highs: Array,
             block = (highs[tables[k]] - lows[tables[k]]) // labels
             lows[tables[k]] += choices[site] * block
             highs[tables[k]] = lows[tables[k]] + block
+            budget -= block * labels
+        site += 1
+    return site

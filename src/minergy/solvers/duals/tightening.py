@@ -17,6 +17,7 @@ from minergy.solvers.duals.ascent import Ascent
 from minergy.solvers.duals.clusters import Clusters, Scope
 from minergy.solvers.duals.cycles import frustrated_cycles, short_cycles, triangulate
 from minergy.solvers.duals.shortlist import shortlist
+from minergy.solvers.search.scopes import as_lists
 
 WORK = 2e9
 """Entries visited in all, by default."""
@@ -71,7 +72,7 @@ class Tightening:
             for left in reversed(range(ROUND)):
                 yield from clusters.iterate(beliefs=None if left else beliefs)
                 if left % 2 == 0:  # ties break differently each time, and each reading has some pieces right
-                    clusters.decode(start, gains_only=best.energy < math.inf)
+                    yield from clusters.decode(start, gains_only=best.energy < math.inf)
                 yield TICK
             self.work -= 2 * ROUND * clusters.effort + 300 * len(clusters.scopes) + 4 * model.topology.size + 2**20
             bounds.append(clusters.bound)
@@ -94,10 +95,11 @@ class Tightening:
         """The tables that these cycles need, as far as they do not make a round more than twice as long."""
         room, scopes = clusters.effort // 3 + 10**4, {}
         for cycle in cycles:
-            for scope in triangulate(cycle):
-                if scope not in clusters.numbers and scope not in scopes:
+            needed = list(triangulate(cycle))
+            for scope, table in zip(needed, clusters.scopes.find(as_lists(needed)).tolist(), strict=True):
+                if table < 0 and scope not in scopes:
                     scopes[scope] = True
-                    room -= math.prod(clusters.sizes[p] for p in scope)
+                    room -= math.prod(clusters.sizes.item(p) for p in scope)
             if room < 0:
                 break
         return list(scopes)

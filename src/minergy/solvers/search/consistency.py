@@ -12,7 +12,8 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
-from minergy.solvers.search.tables import Lists, Tables, group, owners
+from minergy.solvers.search.scopes import blocks, grouped
+from minergy.solvers.search.tables import Lists, Tables, owners
 
 BUDGET = 3_000_000  # tables and entries looked at between yields
 CONSISTENT, PAUSED = -1, -2
@@ -44,13 +45,15 @@ class Alive(NamedTuple):
     tally: Any
 
 
-def all_alive(tables: Tables) -> Alive:
+def all_alive(tables: Tables) -> Generator[None, None, Alive]:
     """Every label of finite unary cost, not yet made consistent. Each variable must have one."""
     (first, costs), count = tables.unary, len(tables.unary.first) - 1
-    owner, holders = owners(first), group(tables.scopes.items, count)
+    owner, holders = owners(first), (yield from grouped(tables.scopes.items, count))
+    labels = np.argsort(2 * owner + (costs == np.inf), kind="stable") - first[owner]
+    yield
     alive = Alive(
         tables,
-        np.argsort(2 * owner + (costs == np.inf), kind="stable") - first[owner],
+        labels,
         np.bincount(owner[costs < np.inf], minlength=count),
         Lists(holders.first, owners(tables.scopes.first)[holders.items]),
         np.zeros(len(tables.scopes.first) - 1, np.int64),
@@ -60,7 +63,10 @@ def all_alive(tables: Tables) -> Alive:
         np.zeros(count, np.int64),
         np.zeros(1, TALLY),
     )
-    _count_bans(tables, alive.bans, np.zeros(len(costs), np.int64))
+    per_label = np.zeros(len(costs), np.int64)
+    for start, stop in blocks(tables.entries.first, BUDGET):
+        yield
+        _count_bans(tables, alive.bans, per_label, start, stop)
     doubt_all(alive)
     return alive
 
@@ -72,9 +78,9 @@ def doubt_all(alive: Alive) -> None:
 
 
 @kernel
-def _count_bans(tables: Tables, bans: Array, per_label: Array) -> None:
+def _count_bans(tables: Tables, bans: Array, per_label: Array, start: int, stop: int) -> None:
     first, scopes, entries = tables.unary.first, tables.scopes, tables.entries
-    for table in range(len(bans)):
+    for table in range(start, stop):
         for at in range(entries.first[table], entries.first[table + 1]):
             if entries.items[at] == np.inf:
                 rest = at - entries.first[table]

@@ -14,6 +14,9 @@ from minergy.model.costs import BLOCK, read
 from minergy.solvers.search.tables import Lists, join, owners, starts
 from minergy.topology.base import EdgeBlock
 
+FACTORS = 4096
+"""Factors looked at between two yields."""
+
 
 class Domains:
     """The open sites, called variables, and their labels. `alive`, true per flat site and label, can rule out more.
@@ -41,10 +44,17 @@ class Domains:
         sites, sizes, labels, unary, done = np.flatnonzero(free), [], [], [], 0
         for window in topology.site_blocks(BLOCK // model.n_labels + 1):
             if count := int(np.count_nonzero(free[window])):
-                here, costs, done = sites[done : done + count], read(model.unary, window)[free[window]], done + count
+                here, done = sites[done : done + count], done + count
+                costs = read(model.unary, window).reshape(-1, model.n_labels).compress(free[window].ravel(), axis=0)
                 allowed = (costs < np.inf) & (np.arange(model.n_labels) < limits[here, None])
                 if alive is not None:
                     allowed &= alive[here]
+                if model.n_labels > 1 and allowed.all():  # the usual case, and several times as fast
+                    self.decided[here] = 0
+                    sizes.append(np.full(count, model.n_labels))
+                    labels.append(np.tile(np.arange(model.n_labels), count))
+                    unary.append(costs.ravel())
+                    continue
                 self.decided[here] = allowed.argmax(axis=1)
                 sizes.append(np.count_nonzero(allowed, axis=1))
                 allowed[sizes[-1] < 2] = False
@@ -99,10 +109,10 @@ class Domains:
         for block in edge_blocks(model) if closed.any() else ():
             chosen = closed[block.tails] & closed[block.heads]
             yield model.pair_costs(block, labels[block.tails], labels[block.heads])[chosen]
-        settled = (
-            f for f in self.factors if closed.flat[f.sites].all() or (labels.flat[f.sites] >= f.table.shape).any()
-        )
-        yield np.array([factor.value(labels) for factor in settled], np.float64)
+        for start in range(0, len(self.factors) + 1, FACTORS):
+            some = self.factors[start : start + FACTORS]
+            settled = (f for f in some if closed.flat[f.sites].all() or (labels.flat[f.sites] >= f.table.shape).any())
+            yield np.array([factor.value(labels) for factor in settled], np.float64)
 
 
 def edge_blocks(model: Model) -> Iterator[EdgeBlock]:

@@ -54,13 +54,16 @@ class Lns(LocalSearch):
 
     def search(self, domains: Domains, tables: Tables, typical: float, start: Array, job: Job) -> Iterator[Step]:
         yield TICK
-        alive = all_alive(tables)
+        alive = yield from ticking(all_alive(tables))
         yield TICK
         if not (alive.counts.all() and (yield from ticking(make_consistent(alive)))):
             yield INFEASIBLE
             return
         budget = self.effort * max(min(4000 * len(alive.labels) ** 2, 1e9), 300 * len(tables.entries.items))
-        around, best = Neighbourhoods(alive, np.random.default_rng(self.seed)), domains.choices(start)
+        around = Neighbourhoods(alive, np.random.default_rng(self.seed))
+        yield TICK
+        best = domains.choices(start)
+        yield TICK
         if domains.model.score(domains.model.masked(start)) == math.inf:
             outcome = yield from ticking(_dive(around, best, 1, 10 * budget + 1e7))
             if outcome != FOUND:

@@ -15,6 +15,7 @@ from minergy.model import Factor, Model
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, ticking
 from minergy.solvers.search.domains import Domains
+from minergy.solvers.search.scopes import blocks
 from minergy.solvers.search.tables import Lists, Tables
 from minergy.solvers.search.undecided import undecided
 
@@ -60,7 +61,10 @@ class LocalSearch(Solver):
         yield
         spreads = np.empty((count := len(domains.sizes)) + len(tables.entries.first) - 1)
         _lower(tables.unary, spreads[:count])
-        _lower(tables.entries, spreads[count:])
+        first, entries = tables.entries
+        for start, stop in blocks(first, 1 << 23):
+            _lower(Lists(first[start:], entries), spreads[count + start : count + stop])
+            yield
         return tables, float(np.quantile(spreads[spreads > 0], 0.25, method="lower")) if spreads.any() else 0.0
 
 

@@ -121,7 +121,7 @@ class Neighbourhoods:
             if not (stuck := order.position < 0).any():
                 break
             a.counts[variables[stuck & (self.rng.random(len(stuck)) < 0.5)]], fitted = 1, False
-        tables = self._living(sizes, joint, scopes)
+        tables = yield from self._living(sizes, joint, scopes)
         yield
         found = yield from eliminate(make_plan(sizes, order), tables)
         self._work += 4e5 + 4 * order.work.sum()
@@ -137,13 +137,16 @@ class Neighbourhoods:
         members = members[is_open[members] & wanted[self._table]]
         return np.flatnonzero(wanted), Lists(starts(orders[wanted]), np.cumsum(is_open)[members] - 1)
 
-    def _living(self, sizes: Array, joint: Array, scopes: Lists) -> Tables:
+    def _living(self, sizes: Array, joint: Array, scopes: Lists) -> Generator[None, None, Tables]:
         """The costs of the labels that are left. A table with one open variable joins its unary."""
         a, counts, unary = self.alive, self.alive.counts[self._owner], starts(sizes)
         entries = unary[-1] + starts(np.multiply.reduceat(sizes[scopes.items], scopes.first[:-1]))
         costs, living = np.zeros(entries[-1]), (self._position < counts) & (counts > 1)
         costs[: unary[-1]] = a.tables.unary.items[(a.tables.unary.first[self._owner] + a.labels)[living]]
+        yield
         single, (_, members) = self._scopes(1, 1)
-        _copy_living(a, single, unary[members], costs)
-        _copy_living(a, joint, entries, costs)
+        for tables, places in ((single, unary[members]), (joint, entries)):
+            for start in range(0, len(tables), 1 << 17):
+                yield
+                _copy_living(a, tables[start : start + (1 << 17)], places[start:], costs)
         return Tables(Lists(unary, costs), scopes, Lists(entries, costs))

@@ -12,7 +12,8 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, unsigned
-from minergy.solvers.search.tables import Lists, owners, starts
+from minergy.solvers.search.scopes import grouped
+from minergy.solvers.search.tables import Lists, owners, ragged, starts
 from minergy.solvers.search.tournament import Tournament, enter, tournament
 
 BUDGET = 2_000_000  # pairs looked at between yields
@@ -218,10 +219,7 @@ def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, N
     Each connected component gets the better of least fill and a breadth-first sweep, which suits lattices.
     """
     if len(sizes) > 8 * SAMPLE:
-        links = _links(len(sizes), scopes)
-        yield
-        ball = _ball(links)
-        del links
+        ball = yield from _ball(len(sizes), scopes)
         yield
         if (yield from choose_order(sizes[ball], _within(scopes, ball), limit)) is None:
             return None
@@ -234,10 +232,7 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     by_fill = yield from greedy_order(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill
-    links = _links(len(sizes), scopes)
-    yield
-    component, turns = _sweep(links)
-    del links
+    component, turns = yield from _sweep(len(sizes), scopes)
     yield
     swept = yield from greedy_order(sizes, scopes, turns, limit)
     better = (np.bincount(component, swept.work) < np.bincount(component, by_fill.work))[component]
@@ -247,30 +242,45 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     return min(by_fill, swept, mixed, key=lambda order: order.work.sum())
 
 
-def _links(count: int, scopes: Lists) -> Any:
-    """A sparse matrix that joins each scope's first variable to its others."""
-    from scipy.sparse import csr_array
-
-    leaders = scopes.items[scopes.first[owners(scopes.first)]]
-    links = csr_array((np.ones(len(leaders)), (leaders, scopes.items)), (count, count))
-    return links + links.T
-
-
-def _sweep(links: Any) -> tuple[Array, Array]:
-    """Each variable's component, and its turn from 2 on."""
-    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-
-    turns = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)[::-1]) + 2
-    return connected_components(links, directed=False)[1], turns
+@kernel
+def _breadth_first(links: Lists, seeds: Array, component: Array, order: Array) -> None:
+    """Fill `order` with the variables as a search from each seed in turn reaches them, and mark their seed."""
+    done = end = 0
+    for i in range(len(seeds)):
+        if component[seeds[i]] < 0 and end < len(order):
+            order[end], component[seeds[i]], end = seeds[i], seeds[i], end + 1
+        while done < end < len(order):
+            for k in range(links.first[order[done]], links.first[order[done] + 1]):
+                if component[links.items[k]] < 0 and end < len(order):
+                    order[end], component[links.items[k]], end = links.items[k], seeds[i], end + 1
+            done += 1
 
 
-def _ball(links: Any) -> Array:
+def _links(count: int, scopes: Lists) -> Generator[None, None, Lists]:
+    """Each variable's neighbours, where a scope joins its first variable to its others."""
+    leaders = np.repeat(scopes.items[scopes.first[:-1]], np.diff(scopes.first) - 1)
+    others = np.delete(scopes.items, scopes.first[:-1])
+    first, places = yield from grouped(np.append(others, leaders), count)
+    return Lists(first, np.append(leaders, others)[places])
+
+
+def _sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array]]:
+    """Each variable's component, and its turn from 2 on, in the order of Cuthill and McKee: fewest neighbours first."""
+    first, neighbours = yield from _links(count, scopes)
+    degrees = np.diff(first)
+    seeds = (yield from grouped(degrees, 1)).items
+    places = (yield from grouped(neighbours[ragged(first[seeds], degrees[seeds])], count)).items
+    component, order, turns = np.full((3, count), -1)
+    _breadth_first(Lists(first, np.repeat(seeds, degrees[seeds])[places]), seeds, component, order)
+    turns[order] = np.arange(count) + 2
+    return component, turns
+
+
+def _ball(count: int, scopes: Lists) -> Generator[None, None, Array]:
     """True at the variables nearest to one that has the most neighbours."""
-    from scipy.sparse.csgraph import breadth_first_order
-
-    ball = np.zeros(links.shape[0], bool)
-    ball[breadth_first_order(links, np.diff(links.indptr).argmax(), return_predecessors=False)[:SAMPLE]] = True
-    return ball
+    links, component = (yield from _links(count, scopes)), np.full(count, -1)
+    _breadth_first(links, np.diff(links.first).argmax(keepdims=True), component, np.empty(SAMPLE, np.int64))
+    return component >= 0
 
 
 def _within(scopes: Lists, kept: Array) -> Lists:

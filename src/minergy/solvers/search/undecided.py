@@ -14,7 +14,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy.model import Distance, Factor
 from minergy.model.costs import BLOCK, read, weigh
-from minergy.solvers.search.domains import Domains, edge_blocks
+from minergy.solvers.search.domains import FACTORS, Domains, edge_blocks
 from minergy.solvers.search.tables import Lists, Tables, join, owners, ragged, starts
 from minergy.topology.base import EdgeBlock
 
@@ -36,19 +36,10 @@ class _Edges(NamedTuple):
 class Undecided:
     """The `scopes` of the terms that join variables, and their numbers of `entries`. Costs are read on demand."""
 
-    def __init__(self, domains: Domains, open_edges: list[_Edges]) -> None:
-        self.domains, self._edges, variable = domains, open_edges, domains.variable
-        p, q = join([variable[e.tails] for e in open_edges]), join([variable[e.heads] for e in open_edges])
-        pairs = np.stack([np.minimum(p, q), np.maximum(p, q)], axis=1)[(p >= 0) & (q >= 0) & (p != q)]
-        members = variable[join([np.sort(factor.sites) for factor in domains.factors])]
-        owner = owners(starts(np.array([len(factor.sites) for factor in domains.factors], np.int64)))
-        orders = np.bincount(owner[members >= 0], minlength=len(domains.factors))
-        self._factors = [domains.factors[i] for i in np.flatnonzero(orders).tolist()]
-        self.scopes = Lists(
-            starts(join([np.full(len(pairs), 2), orders[orders > 1]])),
-            join([pairs.ravel(), members[(members >= 0) & (orders[owner] > 1)]]),
-        )
-        self.entries = np.multiply.reduceat(domains.sizes[self.scopes.items], self.scopes.first[:-1])
+    def __init__(
+        self, domains: Domains, edges: list[_Edges], factors: list[Factor], scopes: Lists, entries: Array
+    ) -> None:
+        self.domains, self._edges, self._factors, self.scopes, self.entries = domains, edges, factors, scopes, entries
 
     def terms(self) -> Iterator[tuple[Array, Array]]:
         """Batches of edges and factors: a row of variables for each, and all their entries in the model's numbers."""
@@ -58,16 +49,17 @@ class Undecided:
 
     def tables(self, dtype: Any) -> Generator[None, None, Tables]:
         """Read the costs, and add the terms of one variable to its unary."""
-        domains, entries = self.domains, []
+        domains, done, begins = self.domains, 0, starts(self.entries)
+        entries = np.empty(begins[-1], dtype)
         unary, first = join(domains.unary, dtype), domains.labels.first
         for i, (scopes, costs) in enumerate(self.terms()):
             if scopes.shape[1] > 1:
-                entries.append(costs.astype(dtype, copy=False))
+                entries[done : (done := done + len(costs))] = costs
             else:
                 np.add.at(unary, ragged(first[scopes[:, 0]], domains.sizes[scopes[:, 0]]), costs.astype(dtype))
-            if is_worth_a_pause(i, costs):
+            if len(costs) >= 512 or i % 1024 == 1023:
                 yield
-        return Tables(Lists(first, unary), self.scopes, Lists(starts(self.entries), join(entries, dtype)))
+        return Tables(Lists(first, unary), self.scopes, Lists(begins, entries))
 
     def _read_edges(self, edges: _Edges) -> Iterator[tuple[Array, Array]]:
         domains, pairwise = self.domains, self.domains.model.pairwise
@@ -106,19 +98,31 @@ class Undecided:
         return np.array([sorted(v for v in variables if v >= 0)]), table.transpose(factor.sites.argsort()).ravel()
 
 
-def is_worth_a_pause(count: int, costs: Array) -> bool:
-    """Whether to look at the clock after so many batches of `terms`, the last with these costs."""
-    return len(costs) >= 512 or count % 1024 == 1023
-
-
 def undecided(domains: Domains) -> Generator[None, None, Undecided]:
-    """Find the terms that have an open site, pausing between blocks of edges."""
-    found = []
+    """Find the terms that have an open site, pausing between blocks of edges and of factors."""
+    found, factors, variable, orders, members, entries = [], [], domains.variable, [], [], []
+
+    def note(counts: Array, variables: Array) -> None:
+        orders.append(counts)
+        members.append(variables)
+        entries.append(np.multiply.reduceat(domains.sizes[variables], starts(counts)[:-1]))
+
     for block in edge_blocks(domains.model):
         if len((edges := _open_edges(domains, block)).tails):
             found.append(edges)
+            p, q = variable[edges.tails], variable[edges.heads]
+            pairs = np.stack([np.minimum(p, q), np.maximum(p, q)], axis=1).compress((p >= 0) & (q >= 0) & (p != q), 0)
+            note(np.full(len(pairs), 2), pairs.ravel())
         yield
-    return Undecided(domains, found)
+    for start in range(0, len(domains.factors), FACTORS):
+        some = domains.factors[start : start + FACTORS]
+        variables = variable[join([np.sort(factor.sites) for factor in some])]
+        owner = owners(starts(np.array([len(factor.sites) for factor in some], np.int64)))
+        counts = np.bincount(owner[variables >= 0], minlength=len(some))
+        factors += itertools.compress(some, counts.tolist())
+        note(counts[counts > 1], variables[(variables >= 0) & (counts[owner] > 1)])
+        yield
+    return Undecided(domains, found, factors, Lists(starts(join(orders)), join(members)), join(entries))
 
 
 def _open_edges(domains: Domains, block: EdgeBlock) -> _Edges:

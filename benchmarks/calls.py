@@ -79,6 +79,13 @@ def _on_lines(labels, side):
     return plain.replace(topology=mg.Grid((side, side), mask=(y % 64 < 3) | (x % 64 < 3)))
 
 
+def _tangle(side):
+    """Random edges, whose short paths of rising indices let threads pass messages side by side."""
+    plain = model(side, 5, graph=True)
+    edges = np.random.default_rng(5).integers(0, side**2, plain.topology.edges.shape)
+    return plain.replace(topology=mg.Graph(side**2, edges))
+
+
 _potts, _linear = partial(model, labels=5), partial(model, labels=8, pairwise=mg.Linear())
 _glass = partial(model, frustrated=True)
 
@@ -95,11 +102,12 @@ MODELS = {
     "elimination": _strip,
     "continuous": _perimeter,
     "cut, graph of floats": partial(model, graph=True, floats=True),
-    "qpbo, graph": partial(_glass, graph=True),
+    "qpbo, submodular": model,
     "cut, table": lambda side: model(side).replace(pairwise=[[0, 2], [3, 1]]),
     "expansion, graph of floats": partial(_potts, graph=True, floats=True),
     "expansion, label costs": lambda side: _potts(side).replace(label_costs=[side] * 5),
     "trws, graph of floats": partial(_potts, graph=True, floats=True),
+    "trws, random graph": _tangle,
     "auto, graph of floats": partial(_potts, graph=True, floats=True),
     "auto, convex": partial(model, labels=8, pairwise=mg.Quadratic()),
     "auto, spin glass": _glass,

@@ -25,6 +25,8 @@ THREADED = {
     **dict.fromkeys(["windows", "Network.solve", "Network.thresholds", "stereo", "stitch", "denoise"], 400),
     **dict.fromkeys(["denoise_tv", "denoise_tv, anisotropic", "segment, strokes", "segment, box"], 400),
     **dict.fromkeys(["trws", "bp", "minimize_many"], 640),
+    **dict.fromkeys(["qpbo", "qpbo, submodular", "coarse-to-fine", "bit-codes", "edge_classes"], 400),
+    "trws, random graph": 640,
 }
 """Sides at which threads set to work."""
 LIMITED = {
@@ -146,6 +148,16 @@ def test_memory_limit_is_kept_or_refused(name):
     with suppress(mg.TooLargeError):
         brief(call, 20, threads=1, memory_limit=(limit := 0.8 * unlimited))  # it may compile another method
         assert peak_bytes(partial(brief, call, 20, threads=1, memory_limit=limit)) <= limit + labels
+
+
+@pytest.mark.parametrize("name", ["deconvolve", "edge_classes"])
+def test_a_task_refuses_a_memory_limit_before_it_builds_its_model(name):
+    def refused():
+        with pytest.raises(mg.TooLargeError, match="memory_limit"):
+            call(memory_limit=10**6)
+
+    call = CALLS[name](400)
+    assert peak_bytes(refused) < 10**6
 
 
 @every_call

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, check_shape, integer_type, magnitude, refuse
-from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Model
 from minergy.solvers import Result
@@ -23,7 +22,7 @@ from minergy.topology import Grid
 from minergy.topology.grid import MAX_OFFSETS
 from minergy.vision.crofton import offset_weights
 from minergy.vision.pixels import as_image
-from minergy.vision.task import check_options, check_setting, within_limits
+from minergy.vision.task import check_options, check_setting, memory_left, within_limits
 from minergy.vision.tones import Tones, convolved, estimated_tones
 
 UNIT = 2**16
@@ -65,7 +64,7 @@ def deconvolve(
     [0, 0, 1, 0, 1, 0, 1, 1]
     """
     run = check_options(options)
-    return within_limits(deconvolve_model(image, kernel, tones=tones, smoothness=smoothness, mask=mask), options, run)
+    return within_limits(_built(image, kernel, tones, smoothness, mask, options.get("memory_limit")), options, run)
 
 
 def deconvolve_model(
@@ -77,18 +76,46 @@ def deconvolve_model(
     mask: ArrayLike | None = None,
 ) -> Model:
     """The integer Potts model that `deconvolve` minimises, in which a squared error of 1 costs 65,536."""
+    return _built(image, kernel, tones, smoothness, mask, None)
+
+
+def _built(
+    image: ArrayLike,
+    kernel: ArrayLike,
+    tones: ArrayLike | None,
+    smoothness: float | None,
+    mask: ArrayLike | None,
+    memory_limit: float | None,
+) -> Model:
     given = as_numbers(image, "image")
     blur, known = _checked_kernel(kernel, given.shape), Grid(given.shape, mask=mask).mask
+    spans = product(*(range(1 - n, n) for n in blur.shape))
+    overlaps = {d: overlap for d in spans if d > (0,) * blur.ndim and (overlap := _overlap(blur, d)).any()}
+    planes = len({*overlaps, *_lengths(given.shape)})
+    memory_left(memory_limit, given.size * (12 * planes + 96) + 2**18, "a model for this image and kernel")
     pixels = as_image(given if known is None else np.where(known, given, 0), "image").astype(np.float64)
     coverage = convolved(np.ones(pixels.shape), blur)
     coverage[coverage <= 0 if known is None else (coverage <= 0) | ~known] = np.inf
     if smoothness is not None:
         check_setting(smoothness, "smoothness")
     ends = estimated_tones(pixels, blur, coverage) if tones is None else _checked_tones(tones)
-    return _model(pixels, blur, coverage, ends, smoothness)
+    return _model(pixels, blur, overlaps, coverage, ends, smoothness)
 
 
-def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness: float | None) -> Model:
+def _lengths(shape: tuple[int, ...]) -> dict[tuple[int, ...], float]:
+    """The length of boundary that an edge stands for, by offset."""
+    near = Grid(shape, min(len(shape), 2))
+    return dict(zip(map(tuple, near.offsets.tolist()), offset_weights(near), strict=True))
+
+
+def _model(
+    pixels: Array,
+    blur: Array,
+    overlaps: dict[tuple[int, ...], Array],
+    coverage: Array,
+    tones: Tones,
+    smoothness: float | None,
+) -> Model:
     """`coverage` is the share of each site's kernel that lies within the image, or inf where its value is unknown."""
     from scipy.ndimage import correlate
 
@@ -96,12 +123,8 @@ def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness
     scaled = np.where(known, (pixels - tones[0]) / (tones[1] - tones[0]), 0).clip(-_WORST, _WORST)
     if smoothness is None:
         smoothness = 2 * _NATS_PER_LENGTH * _noise(scaled, known) ** 2
-    near = Grid(pixels.shape, min(pixels.ndim, 2))
-    lengths = dict(zip(map(tuple, near.offsets.tolist()), offset_weights(near), strict=True))
-    spans = product(*(range(1 - n, n) for n in blur.shape))
-    overlaps = {d: overlap for d in spans if d > (0,) * blur.ndim and (overlap := _overlap(blur, d)).any()}
+    lengths = _lengths(pixels.shape)
     grid = Grid(pixels.shape, offsets=list({**lengths, **overlaps}))
-    require_memory(12 * math.prod(grid.edge_shape), "a model for this image and kernel")
 
     # With G the blur's Gram matrix, 2 G s t = G (s + t - [s != t]) turns products into Potts terms.
     counts, weights = coverage**-2.0, np.zeros(grid.edge_shape, np.int64)
@@ -116,7 +139,9 @@ def _model(pixels: Array, blur: Array, coverage: Array, tones: Tones, smoothness
             weights[k][here] = -gram
         weights[k] += round(lengths.get(offset, 0) * smoothness * UNIT)
     dark = np.rint(scaled**2 * UNIT).astype(np.int64)
-    unary, weights = (x.astype(integer_type(magnitude(x))) for x in (np.stack([dark, dark + linear], -1), weights))
+    unary, weights = (
+        x.astype(integer_type(magnitude(x)), copy=False) for x in (np.stack([dark, dark + linear], -1), weights)
+    )
     return Model(grid, unary, weights=weights)
 
 

@@ -5,6 +5,7 @@ to the neighbour's other bits, which favours another class. The codes of all zer
 cannot be barred: they are the two extra classes, and mean "undecided". With two classes this is roof duality.
 """
 
+import math
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, check_shape, refuse
+from minergy._finish import finish
 from minergy.errors import InputError
 from minergy.model import Computed, Model
 from minergy.solvers import Result
-from minergy.solvers.exact.codes import Canonical, Magnet, spins
+from minergy.solvers.exact.codes import Canonical, Magnet, site_costs, spins
 from minergy.topology import Grid
 from minergy.vision.pixels import as_image
-from minergy.vision.task import check_options, check_setting, within_limits
+from minergy.vision.task import check_options, check_setting, memory_left, within_limits
 
 _CODES = {2: [0b01, 0b10, 0b00, 0b11], 6: [0b001, 0b011, 0b010, 0b110, 0b100, 0b101, 0b000, 0b111]}
 """The code of each class. Of six grey levels, neighbours differ in one bit."""
@@ -78,12 +80,15 @@ def edge_classes(
     [0, 0, 1, 1]
     """
     run = check_options(options)
-    energy = _energy(image, levels, costs, edges, smoothness, reward)
+    energy = _energy(image, levels, costs, edges, smoothness, reward, options.get("memory_limit"))
     if "solver" in options:
         return within_limits(_class_model(energy), options, run)
-    result = within_limits(_bit_model(energy), {"solver": "cut", **options}, run)
-    codes = np.tensordot(1 << np.arange(energy.bits), result.labels, 1)
-    classes = np.argsort(energy.codes).astype(result.labels.dtype)[codes]
+    model, bits, known = _bit_model(energy), energy.bits, energy.codes
+    del energy
+    result = within_limits(model, {"solver": "cut", **options}, run)
+    del model
+    codes = np.tensordot(1 << np.arange(bits), result.labels, 1)
+    classes = np.argsort(known).astype(result.labels.dtype)[codes]
     return replace(result, labels=classes, proven=np.asarray(result.proven.all(axis=0)))
 
 
@@ -107,6 +112,7 @@ def _energy(
     edges: ArrayLike | None,
     smoothness: float,
     reward: float,
+    memory_limit: float | None = None,
 ) -> _Energy:
     for value, name, most in ((smoothness, "smoothness", _LARGEST), (reward, "reward", 1)):
         check_setting(value, name)
@@ -114,8 +120,15 @@ def _energy(
             raise InputError(f"{name} is {value!r}; it must be from 0 to {most:g}")
     if image is None and (costs is None or edges is None):
         raise InputError("image is None; give a grey image, or both costs and edges")
-    if image is not None:
-        grey = _in_steps(as_image(image, "image").astype(np.float64), levels)
+    pixels = None if image is None else as_image(image, "image")
+    if costs is not None:
+        *shape, classes = as_numbers(costs, "costs").shape or (0,)
+    elif pixels is not None:
+        shape, classes = [*pixels.shape], given.size if (given := as_numbers(levels, "levels")).ndim else given.item()
+    per_site = (56 if classes == 2 else 80) * (len(shape) + 1)
+    memory_left(memory_limit, math.prod(shape) * per_site + 250 * min(math.prod(shape), 2**14), "a model of this size")
+    if pixels is not None:
+        grey = _in_steps(pixels.astype(np.float64), levels)
         costs = np.minimum(abs(grey[0][..., None] - grey[1]) / 2, 1) if costs is None else costs
         edges = _gradient_edges(grey[0]) if edges is None else edges
     own, strength = as_numbers(costs, "costs"), as_numbers(edges, "edges")  # type: ignore[arg-type]
@@ -167,8 +180,9 @@ def _nearest(rows: Array, codes: list[int]) -> Array:
     """Undecided costs the mean of the classes. Whole coefficients keep the result a member of F0."""
     coded, none = np.zeros((len(rows), len(codes))), np.empty(0, int)
     coded[:, codes[:-2]] = (rows - rows.mean(axis=1, keepdims=True)) * _UNIT
-    nearest = Magnet.of(Canonical(0, coded, none, none, np.empty((0, len(codes), len(codes))))).attractive()
-    unary = Magnet(*map(np.rint, nearest)).costs()[0][:, codes].astype(np.int32)
+    form = Canonical(0, coded, none, none, np.empty((0, len(codes), len(codes))))
+    field, within, _ = map(np.rint, finish(Magnet.of(form)).attractive())
+    unary = site_costs(field, within)[:, codes].astype(np.int32)
     return np.asarray(unary - unary.min(axis=1, keepdims=True))
 
 

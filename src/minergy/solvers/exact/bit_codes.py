@@ -5,7 +5,7 @@ remainder, so min P plus the least remainder of each term is a lower bound. For 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -13,12 +13,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array
+from minergy._finish import finish
+from minergy._run import SERIAL, Run
 from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.solvers.base import TICK, Job, Solver, Step
-from minergy.solvers.exact.codes import Magnet, checked_codes, coded_bytes, coded_form, coding_obstacle, is_dyadic
+from minergy.solvers.common import ticking
+from minergy.solvers.exact.codes import (
+    Magnet,
+    by_rows,
+    checked_codes,
+    coded_bytes,
+    coded_form,
+    coding_obstacle,
+    edge_costs,
+    is_dyadic,
+    site_costs,
+)
 from minergy.solvers.exact.cut import MinCut
-from minergy.solvers.exact.recognition import recognise_codes
+from minergy.solvers.exact.recognition import recognition
 from minergy.topology import Graph
 
 
@@ -38,44 +51,59 @@ class BitCodes(Solver):
     project: bool = False
 
     def obstacle(self, model: Model) -> str | None:
-        if (reason := coding_obstacle(model)) or self.project or self.codes is not None:
-            return reason
         try:
-            found = recognise_codes(model)
+            return finish(self.examine(model, SERIAL))
         except TooLargeError as refusal:
             return str(refusal)
+
+    def examine(self, model: Model, run: Run) -> Generator[None, None, str | None]:
+        if (reason := coding_obstacle(model)) or self.project or self.codes is not None:
+            return reason
+        found = yield from recognition(model, run)
         return None if found.answer == "yes" else f"{found.reason} (BitCodes(project=True) approximates it)"
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         job.run.require_memory(coded_bytes(model), "coding this model in bits")
-        recognised = self.codes is None and not self.project
-        codes = checked_codes(model, recognise_codes(model).codes if recognised else self.codes)
+        given = self.codes
+        if given is None and not self.project:
+            given = (yield from ticking(recognition(model))).codes
         yield TICK
-        form = coded_form(model, codes)
-        magnet, (sites, count) = Magnet.of(form).attractive(), codes.shape
+        codes = checked_codes(model, given)
+        form = yield from ticking(coded_form(model, codes))
+        magnet, (sites, count) = (yield from ticking(Magnet.of(form))).attractive(), codes.shape
+        tails, heads, couplings = yield from ticking(magnet.links(form))
         yield TICK
-        tails, heads, couplings = magnet.links(form)
         # The scale makes whole numbers of an integer model's averages.
         scale, fields = count**2, np.c_[np.zeros(magnet.field.size), magnet.field.ravel()]
         bits = Model(Graph(len(fields), np.c_[tails, heads]), fields * scale, weights=couplings * scale)
-        last = TICK
+        yield (last := TICK)
         for step in MinCut().steps(bits, job):
             last = step
             yield TICK
         assert last.labels is not None
         assert last.energy is not None
         chosen = last.labels.reshape(magnet.field.shape) @ (1 << np.arange(magnet.field.shape[1]))
-        unary, tables = magnet.costs()
-        gap = _excess(form.unary - unary, chosen) + 2 * (last.energy - last.bound) / scale
-        gap += _excess((form.tables - tables).reshape(-1, count**2), chosen[form.tails] * count + chosen[form.heads])
+        pairs = chosen[form.tails] * count + chosen[form.heads]
+        at_sites = yield from ticking(by_rows(_site_excess, form.unary, magnet.field, magnet.within, chosen))
+        at_edges = yield from ticking(by_rows(_edge_excess, form.tables, magnet.across, pairs))
+        gap = at_sites.sum() + 2 * (last.energy - last.bound) / scale + at_edges.sum()
         labels = codes[np.arange(sites), chosen].reshape(model.topology.shape)
         energy = model.score(model.masked(labels))
         if not is_dyadic(model):
-            gap += 2.0**-47 * (abs(energy) + abs(form.unary).sum() + abs(form.tables).sum())
+            sizes = yield from ticking(by_rows(lambda tables: abs(tables).sum(axis=(1, 2)), form.tables))
+            gap += 2.0**-47 * (abs(energy) + abs(form.unary).sum() + sizes.sum())
         bound = energy - (math.floor(gap) if model.integral else float(gap))
         yield Step(labels, energy, bound, scored=True)
 
 
-def _excess(remainders: Array, chosen: Array) -> float:
-    """By how much the chosen entries of the rows exceed their least."""
-    return float((remainders[np.arange(len(chosen)), chosen] - remainders.min(axis=1)).sum())
+def _site_excess(unary: Array, field: Array, within: Array, chosen: Array) -> Array:
+    return _excess(unary - site_costs(field, within), chosen)
+
+
+def _edge_excess(tables: Array, across: Array, chosen: Array) -> Array:
+    return _excess((tables - edge_costs(across)).reshape(-1, tables.shape[1] ** 2), chosen)
+
+
+def _excess(remainders: Array, chosen: Array) -> Array:
+    """By how much the chosen entry of each row exceeds its least."""
+    return np.asarray(remainders[np.arange(len(chosen)), chosen] - remainders.min(axis=1))

@@ -8,21 +8,25 @@ Charpiat, "Exhaustive family of energies minimizable exactly by a graph cut", CV
 """
 
 import math
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_indices, first
-from minergy._run import require_memory
+from minergy._finish import finish
+from minergy._run import SERIAL, Run
 from minergy.errors import InputError, UnsupportedError
-from minergy.model import Model
-from minergy.model.costs import read
-from minergy.model.structure import pair_tables
+from minergy.model import Distance, Model
+from minergy.model.costs import BLOCK, read, weigh
+from minergy.model.structure import edge_weights
 from minergy.model.tables import permuted
+from minergy.model.walk import has_edge_tables
 from minergy.solvers.base import extras_obstacle
 from minergy.solvers.common import overflow_obstacle
 from minergy.topology import Graph
+from minergy.topology.geometry import changes, sort_keys
 
 
 class Canonical(NamedTuple):
@@ -46,30 +50,59 @@ class Magnet(NamedTuple):
     across: Array
 
     @classmethod
-    def of(cls, form: Canonical) -> "Magnet":
+    def of(cls, form: Canonical) -> Generator[None, None, "Magnet"]:
         """The orthogonal projection of a canonical form whose labels are codes."""
         count = form.unary.shape[1]
-        signs = spins(count.bit_length() - 1)
-        within = -(form.unary @ _products(signs)).reshape(len(form.unary), *(signs.shape[1],) * 2) / count
-        return cls(form.unary @ signs / count, np.triu(within, 1), -_both_sides(form.tables, signs) / count**2)
+        signs = spins(bits := count.bit_length() - 1)
+        weights = -(_products(signs).reshape(count, bits, bits) * np.tri(bits, k=-1).T).reshape(count, bits**2) / count
+        field = yield from by_rows(lambda unary: unary @ signs / count, form.unary)
+        within = yield from by_rows(lambda unary: unary @ weights, form.unary)
+        across = yield from by_rows(lambda tables: _both_sides(tables, signs) / -(count**2), form.tables)
+        return cls(field, within.reshape(len(field), bits, bits), across)
 
     def attractive(self) -> "Magnet":
         """The nearest ferromagnet."""
         return Magnet(self.field, np.maximum(self.within, 0), np.maximum(self.across, 0))
 
-    def costs(self) -> tuple[Array, Array]:
-        """The unaries and tables that the coefficients stand for."""
-        sites, bits = self.field.shape
-        signs = spins(bits)
-        unary = self.field @ signs.T - self.within.reshape(sites, bits**2) @ _products(signs).T
-        return unary, -_both_sides(self.across, signs.T)
-
-    def links(self, form: Canonical, least: float = 0) -> tuple[Array, Array, Array]:
+    def links(self, form: Canonical, least: float = 0) -> Generator[None, None, tuple[Array, Array, Array]]:
         """The two bits and the value of each coupling above `least` in size. Bit k of site p is number p * q + k."""
-        bits = self.field.shape[1]
-        (p, i, j), (e, a, b) = (np.nonzero(abs(x) > least) for x in (self.within, self.across))
-        tails, heads = np.r_[p * bits + i, form.tails[e] * bits + a], np.r_[p * bits + j, form.heads[e] * bits + b]
-        return tails, heads, np.r_[self.within[p, i, j], self.across[e, a, b]]
+        (count, bits), parts = self.field.shape, []
+        for values, tails, heads in ((self.within, *(np.arange(count),) * 2), (self.across, form.tails, form.heads)):
+            for rows in row_blocks(values):
+                e, a, b = np.nonzero(strong := abs(values[rows]) > least)
+                parts.append((tails[rows][e] * bits + a, heads[rows][e] * bits + b, values[rows][strong]))
+                yield
+        tails, heads, values = map(np.concatenate, zip(*parts, strict=True))
+        return tails, heads, values
+
+
+def site_costs(field: Array, within: Array) -> Array:
+    """The unaries that a magnet's coefficients stand for."""
+    sites, bits = field.shape
+    signs = spins(bits)
+    return np.asarray(field @ signs.T - within.reshape(sites, bits**2) @ _products(signs).T)
+
+
+def edge_costs(across: Array) -> Array:
+    """The tables that a magnet's coefficients stand for."""
+    return -_both_sides(across, spins(across.shape[1]).T)
+
+
+def row_blocks(array: Array) -> Iterator[slice]:
+    """At least one slice of the first axis, each short enough to work on between two pauses."""
+    step = BLOCK // (math.prod(array.shape[1:]) + 1) + 1
+    return (slice(start, start + step) for start in range(0, len(array) or 1, step))
+
+
+def by_rows(function: Callable[..., Array], *arrays: Array) -> Generator[None, None, Array]:
+    """A function that treats each row of the arrays on its own, applied in the blocks of the first."""
+    for rows in row_blocks(arrays[0]):
+        part = function(*(array[rows] for array in arrays))
+        if not rows.start:
+            whole = np.empty((len(arrays[0]), *part.shape[1:]), part.dtype)
+        whole[rows] = part
+        yield
+    return whole
 
 
 def spins(bits: int) -> Array:
@@ -90,7 +123,7 @@ def canonical_form(model: Model) -> Canonical:
     _refuse(model)
     if model.unary_extent.infinite or model.fixed is not None:
         raise UnsupportedError("the model has forbidden or fixed labels, so its unaries have no mean")
-    return coded_form(model, None)
+    return finish(coded_form(model, None))
 
 
 def project_onto_codes(model: Model, codes: ArrayLike | None = None) -> Model:
@@ -99,8 +132,9 @@ def project_onto_codes(model: Model, codes: ArrayLike | None = None) -> Model:
     `codes` is (2**q,) or (*shape, 2**q). By default the labels get a Gray code in their own order.
     """
     _refuse(model)
-    form = coded_form(model, checked_codes(model, codes))
-    unary, tables = Magnet.of(form).attractive().costs()
+    form = finish(coded_form(model, checked_codes(model, codes)))
+    field, within, across = finish(Magnet.of(form)).attractive()
+    unary, tables = site_costs(field, within), edge_costs(across)
     unary[:1] += form.constant
     return Model(Graph(len(unary), np.c_[form.tails, form.heads]), unary, tables)
 
@@ -140,23 +174,58 @@ def checked_codes(model: Model, codes: ArrayLike | None) -> Array:
     return given
 
 
-def coded_form(model: Model, codes: Array | None) -> Canonical:
+def coded_form(model: Model, codes: Array | None, run: Run = SERIAL) -> Generator[None, None, Canonical]:
     """The canonical form of the energy as a function of (n, 2**q) codes, or else of the labels."""
-    require_memory(coded_bytes(model), "the canonical form")
-    unary, tails, heads, tables = pair_tables(model)
-    if codes is not None:
-        unary, tables = np.take_along_axis(unary, codes, axis=1), permuted(tables, codes[tails], codes[heads])
-    unary, tables, count = unary.astype(np.float64), tables.astype(np.float64, copy=False), unary.shape[1]
-    for sites, axes, spread in ((tails, "eab->ea", np.s_[:, :, None]), (heads, "eab->eb", np.s_[:, None])):
-        means = np.einsum(axes, tables) / count
-        tables -= means[spread]
-        unary += np.bincount((sites[:, None] * count + np.arange(count)).ravel(), means.ravel(), unary.size).reshape(
-            -1, count
-        )
+    run.require_memory(coded_bytes(model), "the canonical form")
+    topology, own = model.topology, read(model.unary).reshape(-1, model.n_labels)
+    codes = np.broadcast_to(np.arange(model.n_labels), own.shape) if codes is None else codes
+    unary = yield from by_rows(lambda costs, order: np.take_along_axis(costs, order, 1).astype(np.float64), own, codes)
+    if topology.mask is not None:
+        unary[~topology.mask.ravel()] = 0
+    tails, heads, tables = yield from _pairs(model, codes, unary)
+    count, kept = unary.shape[1], 0
+    for rows in row_blocks(tables):
+        some = tables[rows]
+        for sites, axes, spread in ((tails, "eab->ea", np.s_[:, :, None]), (heads, "eab->eb", np.s_[:, None])):
+            means = np.einsum(axes, some) / count
+            some -= means[spread]
+            add_rows(unary, sites[rows], means)
+        used = np.flatnonzero(some.any(axis=(1, 2)))
+        for array in (tails, heads, tables):
+            array[kept : kept + len(used)] = array[rows].take(used, axis=0)
+        kept += len(used)
+        yield
     means = unary.mean(axis=1, keepdims=True)
-    if not (used := tables.any(axis=(1, 2))).all():
-        tails, heads, tables = tails[used], heads[used], tables[used]
-    return Canonical(math.fsum(means.ravel()), unary - means, tails, heads, tables)
+    yield
+    return Canonical(math.fsum(means.ravel()), unary - means, tails[:kept], heads[:kept], tables[:kept])
+
+
+def _pairs(model: Model, codes: Array, unary: Array) -> Generator[None, None, tuple[Array, Array, Array]]:
+    """One table over the codes for each pair of sites that edges join. Self-loops are added to `unary`."""
+    size, labels, pairwise = max(model.topology.size, 1), model.n_labels, model.pairwise
+    slots, tails, heads = model.topology.edge_list()
+    yield
+    keys, order = sort_keys(np.minimum(tails, heads).astype(np.int64) * size + np.maximum(tails, heads))
+    yield
+    is_first = changes(keys)
+    numbers, (lows, highs) = np.cumsum(is_first) - 1, np.divmod(keys[is_first], size)
+    given = (pairwise.table(labels) if isinstance(pairwise, Distance) else read(pairwise)).reshape(-1, labels, labels)
+    summed = np.zeros((len(lows), *codes.shape[1:] * 2))
+    for rows in row_blocks(np.broadcast_to(0, (len(order), labels, labels))):
+        yield
+        at, p, q = (array[order[rows]] for array in (slots, tails, heads))
+        tables = weigh(edge_weights(model, at)[:, None, None], given[at] if has_edge_tables(model) else given)
+        tables = permuted(tables, codes[p], codes[q]).astype(np.float64, copy=False)
+        add_rows(unary, p[p == q], tables[p == q].diagonal(axis1=1, axis2=2))
+        tables[p == q], tables[p > q] = 0, tables[p > q].swapaxes(1, 2)
+        add_rows(summed, numbers[rows], tables)
+    return lows, highs, summed
+
+
+def add_rows(sums: Array, places: Array, rows: Array) -> None:
+    """`np.add.at` along the first axis of a contiguous array. It is fast only on vectors."""
+    width = math.prod(sums.shape[1:])
+    np.add.at(sums.reshape(-1), (places[:, None].astype(np.int64) * width + np.arange(width)).ravel(), rows.ravel())
 
 
 def is_dyadic(model: Model) -> bool:

@@ -4,24 +4,34 @@ In a member, any mix of a label's table entries is a sum of one number per bit, 
 reveals their codes up to flips. Those are then chosen to make all couplings attract (Charpiat, 2011).
 """
 
+from collections.abc import Generator
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._finish import finish
+from minergy._jit import kernel
+from minergy._run import SERIAL, Run
 from minergy.model import Model
-from minergy.model.structure import two_colours
 from minergy.model.tables import permuted
 from minergy.solvers.exact.codes import (
     Canonical,
     Magnet,
+    add_rows,
     allowed_labels,
+    by_rows,
     coded_form,
     coding_obstacle,
+    edge_costs,
     is_dyadic,
+    row_blocks,
+    site_costs,
     spread_labels,
 )
 from minergy.solvers.exact.pieces import gathered
+from minergy.solvers.search.crossover import find_leader
 
 _SAMPLE = 16  # sites that are looked at first, since nearly all models show at once that they are no members
 
@@ -46,6 +56,11 @@ def recognise_codes(model: Model) -> Recognition:
     >>> [recognise_codes(Model(Grid(2), np.zeros((2, 4)), t)).answer for t in (table, 1 - np.eye(4))]
     ['yes', 'no']
     """
+    return finish(recognition(model))
+
+
+def recognition(model: Model, run: Run = SERIAL) -> Generator[None, None, Recognition]:
+    """`recognise_codes`, with pauses and within the memory limit of a run."""
     if reason := coding_obstacle(model):
         return Recognition("unknown", None, reason)
     topology, mask = model.topology, model.topology.mask
@@ -55,34 +70,43 @@ def recognise_codes(model: Model) -> Recognition:
         part, place, inner = gathered(model, sites)
         part = part if model.fixed is None else part.replace(fixed=model.fixed[place])
         names = np.ravel_multi_index(place, topology.shape)
-        if (found := _recognise(part, inner, lambda p: topology.site_name(names[p]))).answer == "no":
+        found = yield from _recognise(part, inner, lambda p: topology.site_name(names[p]), run)
+        if found.answer == "no":
             return found
-    return _recognise(model, np.ones(topology.size, bool), topology.site_name)
+    return (yield from _recognise(model, np.ones(topology.size, bool), topology.site_name, run))
 
 
-def _recognise(model: Model, inner: Array, name: Any) -> Recognition:
+def _recognise(model: Model, inner: Array, name: Any, run: Run) -> Generator[None, None, Recognition]:
     """Sites that are not `inner` lack some of their edges, so their unaries say nothing."""
     allowed = allowed_labels(model)
-    counts, codes = allowed.sum(axis=1), spread_labels(allowed)
+    counts = allowed.sum(axis=1)
+    yield
     if (odd := np.flatnonzero(counts & (counts - 1))).size:
         return Recognition("no", None, f"site {name(odd[0])} has {counts[odd[0]]} labels, which is no power of two")
-    form = coded_form(model, codes)
+    codes = spread_labels(allowed)
+    form = yield from coded_form(model, codes, run)
+    yield
     pairs = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     noise = model.precision * (0.25 if model.precision > 1e-9 else 2.0**-14)
     at_edge = noise * pairs
     at_site = noise * (abs(form.unary).max(axis=1, keepdims=True, initial=0) + model.topology.degree * pairs)
-    signatures, close = _signatures(form), at_edge * codes.shape[1] * model.topology.degree
-    distinct = 1 + (np.diff(np.sort(signatures)) > 8 * close).sum(axis=1)
+    signatures, close = (yield from _signatures(form)), at_edge * codes.shape[1] * model.topology.degree
+    distinct = yield from by_rows(lambda rows: 1 + (np.diff(np.sort(rows)) > 8 * close).sum(axis=1), signatures)
     sure = (distinct >= counts) | (counts <= 2)
-    order = _peel(signatures, close)
-    tables = permuted(form.tables, order[form.tails], order[form.heads])
-    form = form._replace(unary=np.take_along_axis(form.unary, order, axis=1), tables=tables)
-    magnet = Magnet.of(form)
-    unary, tables = magnet.costs()
+    order = yield from by_rows(partial(_peel, close=close), signatures)
+    for rows in row_blocks(form.tables):
+        form.tables[rows] = permuted(form.tables[rows], order[form.tails[rows]], order[form.heads[rows]])
+        yield
+    form = form._replace(unary=np.take_along_axis(form.unary, order, axis=1))
+    magnet = yield from Magnet.of(form)
     if is_dyadic(model):
         at_edge, at_site = 0, np.zeros(1)
-    bad_edges = (abs(tables - form.tables) > at_edge).any(axis=(1, 2))
+    bad_edges = yield from by_rows(
+        lambda tables, across: (abs(edge_costs(across) - tables) > at_edge).any(axis=(1, 2)), form.tables, magnet.across
+    )
+    unary = yield from by_rows(site_costs, magnet.field, magnet.within)
     bad_sites = (abs(unary - form.unary) > at_site).any(axis=1) & inner
+    yield
     for answer, blamed in (("no", sure), ("unknown", np.ones_like(sure))):
         if (edges := np.flatnonzero(bad_edges & blamed[form.tails] & blamed[form.heads])).size:
             what = f"the table between {name(form.tails[edges[0]])} and {name(form.heads[edges[0]])}"
@@ -93,19 +117,44 @@ def _recognise(model: Model, inner: Array, name: Any) -> Recognition:
         return Recognition(answer, None, f"{what} is no sum of products of bits under the codes found")  # type: ignore[arg-type]
     # Each bit is known only up to a flip, which must make all couplings attract.
     magnet.within[(abs(magnet.within) <= at_site[..., None]) | ~inner[:, None, None]] = 0
-    tails, heads, values = magnet.links(form, at_edge)
-    if (flips := two_colours(magnet.field.size, tails, heads, values < 0)) is None:
+    tails, heads, values = yield from magnet.links(form, at_edge)
+    if (flips := (yield from _flips(magnet.field.size, tails, heads, values < 0))) is None:
         return Recognition("no" if sure.all() else "unknown", None, "some of its bits repel, however they are flipped")
     flipped = flips.reshape(magnet.field.shape) @ (1 << np.arange(magnet.field.shape[1]))
+    yield
     order = np.take_along_axis(order, np.arange(order.shape[1]) ^ flipped[:, None], axis=1)
     return Recognition("yes", np.take_along_axis(codes, order, axis=1).reshape(*model.topology.shape, order.shape[1]))
 
 
-def _signatures(form: Canonical) -> Array:
+@kernel
+def _tie(leaders: Array, tails: Array, heads: Array, repel: Array) -> None:
+    """Node 2v is bit v as it is, and 2v + 1 flipped. Join the nodes that attract under the least of them."""
+    for e in range(len(repel)):
+        for flip in range(2):
+            a, b = find_leader(leaders, 2 * tails[e] + flip), find_leader(leaders, 2 * heads[e] + (flip ^ repel[e]))
+            leaders[max(a, b)] = min(a, b)
+
+
+def _flips(count: int, tails: Array, heads: Array, repel: Array) -> Generator[None, None, Array | None]:
+    """The bits to flip so that no link repels, or None."""
+    leaders = np.arange(2 * count)
+    for rows in row_blocks(repel):
+        _tie(leaders, tails[rows], heads[rows], repel[rows])
+        yield
+    while not np.array_equal(above := leaders[leaders], leaders):
+        leaders = above
+        yield
+    return None if (leaders[::2] == leaders[1::2]).any() else leaders[::2] > leaders[1::2]
+
+
+def _signatures(form: Canonical) -> Generator[None, None, Array]:
     """A random mix of each label's table entries. In F0 it is a sum of one number per bit, with the bit's sign."""
-    rng, signatures = np.random.default_rng(0), np.zeros_like(form.unary)
+    rng, signatures = np.random.default_rng(0), np.zeros(form.unary.shape)
     for sites, axes in ((form.tails, "eab,eb->ea"), (form.heads, "eab,ea->eb")):
-        np.add.at(signatures, sites, np.einsum(axes, form.tables, rng.uniform(-1, 1, form.tables.shape[:2])))
+        for rows in row_blocks(form.tables):
+            tables = form.tables[rows]
+            add_rows(signatures, sites[rows], np.einsum(axes, tables, rng.uniform(-1, 1, tables.shape[:2])))
+            yield
     return signatures
 
 

@@ -61,9 +61,9 @@ class LocalSearch(Solver):
         yield
         spreads = np.empty((count := len(domains.sizes)) + len(tables.entries.first) - 1)
         _lower(tables.unary, spreads[:count])
-        first, entries = tables.entries
+        first, costs = tables.entries
         for start, stop in blocks(first, 1 << 23):
-            _lower(Lists(first[start:], entries), spreads[count + start : count + stop])
+            _lower(Lists(first[start:], costs), spreads[count + start : count + stop])
             yield
         return tables, float(np.quantile(spreads[spreads > 0], 0.25, method="lower")) if spreads.any() else 0.0
 

@@ -279,7 +279,7 @@ def _sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Arra
 def _ball(count: int, scopes: Lists) -> Generator[None, None, Array]:
     """True at the variables nearest to one that has the most neighbours."""
     links, component = (yield from _links(count, scopes)), np.full(count, -1)
-    _breadth_first(links, np.diff(links.first).argmax(keepdims=True), component, np.empty(SAMPLE, np.int64))
+    _breadth_first(links, np.diff(links.first).argmax(0, keepdims=True), component, np.empty(SAMPLE, np.int64))
     return component >= 0
 
 

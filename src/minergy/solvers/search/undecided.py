@@ -100,7 +100,8 @@ class Undecided:
 
 def undecided(domains: Domains) -> Generator[None, None, Undecided]:
     """Find the terms that have an open site, pausing between blocks of edges and of factors."""
-    found, factors, variable, orders, members, entries = [], [], domains.variable, [], [], []
+    found, variable, orders, members, entries = [], domains.variable, [], [], []
+    factors: list[Factor] = []
 
     def note(counts: Array, variables: Array) -> None:
         orders.append(counts)

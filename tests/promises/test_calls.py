@@ -25,7 +25,8 @@ THREADED = {
     **dict.fromkeys(["windows", "Network.solve", "Network.thresholds", "stereo", "stitch", "denoise"], 400),
     **dict.fromkeys(["denoise_tv", "denoise_tv, anisotropic", "segment, strokes", "segment, box"], 400),
     **dict.fromkeys(["trws", "bp", "minimize_many"], 640),
-    **dict.fromkeys(["qpbo", "qpbo, submodular", "coarse-to-fine", "bit-codes", "edge_classes"], 400),
+    **dict.fromkeys(["qpbo, submodular", "coarse-to-fine"], 400),
+    **dict.fromkeys(["bit-codes", "edge_classes"], 264),
     "trws, random graph": 640,
 }
 """Sides at which threads set to work."""

@@ -105,6 +105,8 @@ def test_memory_limit_sets_the_size_of_the_regions():
     assert reports[-1].regions > 4
     with pytest.raises(TooLargeError, match="memory_limit"):
         mg.minimize(model, Regions(), memory_limit=1e4)
+    with pytest.raises(TooLargeError, match="scoring the labels"):  # as a run that is cut short would have to
+        mg.minimize(model, Regions(), memory_limit=3e6, time_limit=0)
 
 
 def test_a_copy_of_the_folder_from_any_moment_resumes_to_the_same_cut(tmp_path, monkeypatch):

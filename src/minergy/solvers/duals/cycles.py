@@ -97,10 +97,9 @@ def _search(g: Signed, most: int, out: Array) -> int:
 
 def _open_pairs(clusters: Clusters) -> Array:
     """The start, the sites and their sizes of each table over two sites that both have a choice."""
-    ends = np.array([(t, *scope) for t, scope in enumerate(clusters.scopes) if len(scope) == 2], np.int64)
-    ends = ends.reshape(-1, 3)
-    sizes = np.array(clusters.sizes, np.int64)
-    pairs = np.column_stack([clusters.g.starts[ends[:, 0]], ends[:, 1:], sizes[ends[:, 1:]]])
+    first, members = clusters.scopes.lists
+    ends = members[first[tables := np.flatnonzero(np.diff(first) == 2), None] + np.arange(2)]
+    pairs = np.column_stack([clusters.g.starts[tables], ends, clusters.sizes[ends]])
     return np.ascontiguousarray(pairs[pairs[:, 3:].min(axis=1) > 1])
 
 

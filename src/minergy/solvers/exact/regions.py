@@ -25,7 +25,7 @@ from minergy.flow.regions.partition import Partition, partition
 from minergy.flow.regions.sweeps import Coordinator, Sweep
 from minergy.model import Distance, Model
 from minergy.model.bricks import chunk_shape
-from minergy.model.costs import add_up
+from minergy.model.costs import BLOCK, add_up
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import largest_cost, overflow_obstacle, ticking
 from minergy.solvers.exact.cut import is_plain
@@ -173,6 +173,8 @@ class Regions(Solver):
             regions = partition(topology, size)
             return min(at_once, regions.count) * (regions.largest * per_site + unpacking) + regions.ports * per_port
 
+        if run.callback or run.time_limit is not None or isinstance(largest_cost(model), float):
+            run.require_memory(_scoring_bytes(model), "scoring the labels")
         size = int(given or min(LARGEST_REGION, max(topology.size, 1)))
         if given is None and self.executor is not None:
             size = min(size, max(topology.size // _SHARED_REGIONS, 2**18))
@@ -196,6 +198,13 @@ def _bytes_per_site(model: Model, scale: Scale) -> float:
     if isinstance(topology, Grid):
         return engine + max(2 * costs + 2 * edges + 3 * int(np.dtype(scale.balance).itemsize), 16 + 6 * edges) + 8
     return engine + 3 * costs + 120 + 320 * edges
+
+
+def _scoring_bytes(model: Model) -> float:
+    """The driver scores floats, and the labels of a run that is cut short, in blocks that know nothing of regions."""
+    topology = model.topology
+    edges = 0 if isinstance(topology, Grid) else math.prod(topology.edge_shape)
+    return min(max(25 * topology.size, 34 * edges), 34 * BLOCK)
 
 
 def _unpacking(model: Model) -> float:

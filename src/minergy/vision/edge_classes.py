@@ -172,7 +172,8 @@ def _gradient_edges(grey: Array) -> Array:
 
 def _unaries(costs: Array, codes: list[int]) -> Array:
     rows = costs.reshape(-1, len(codes) - 2)
-    blocks = [_nearest(block.astype(np.float64), codes) for block in np.array_split(rows, len(rows) // 2**13 + 1)]
+    parts = np.array_split(rows, len(rows) // 2**11 + 1)  # larger products would wake the threads of BLAS
+    blocks = [_nearest(part.astype(np.float64), codes) for part in parts]
     return np.concatenate(blocks).reshape(*costs.shape[:-1], len(codes))
 
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_indices, first
 from minergy._finish import finish
-from minergy._run import SERIAL, Run
+from minergy._run import require_memory
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Distance, Model
 from minergy.model.costs import BLOCK, read, weigh
@@ -174,9 +174,9 @@ def checked_codes(model: Model, codes: ArrayLike | None) -> Array:
     return given
 
 
-def coded_form(model: Model, codes: Array | None, run: Run = SERIAL) -> Generator[None, None, Canonical]:
+def coded_form(model: Model, codes: Array | None) -> Generator[None, None, Canonical]:
     """The canonical form of the energy as a function of (n, 2**q) codes, or else of the labels."""
-    run.require_memory(coded_bytes(model), "the canonical form")
+    require_memory(coded_bytes(model), "the canonical form")
     topology, own = model.topology, read(model.unary).reshape(-1, model.n_labels)
     codes = np.broadcast_to(np.arange(model.n_labels), own.shape) if codes is None else codes
     unary = yield from by_rows(lambda costs, order: np.take_along_axis(costs, order, 1).astype(np.float64), own, codes)

@@ -22,6 +22,7 @@ from minergy.solvers.exact.codes import (
     add_rows,
     allowed_labels,
     by_rows,
+    coded_bytes,
     coded_form,
     coding_obstacle,
     edge_costs,
@@ -70,7 +71,7 @@ def recognition(model: Model, run: Run = SERIAL) -> Generator[None, None, Recogn
         part, place, inner = gathered(model, sites)
         part = part if model.fixed is None else part.replace(fixed=model.fixed[place])
         names = np.ravel_multi_index(place, topology.shape)
-        found = yield from _recognise(part, inner, lambda p: topology.site_name(names[p]), run)
+        found = finish(_recognise(part, inner, lambda p: topology.site_name(names[p]), run))
         if found.answer == "no":
             return found
     return (yield from _recognise(model, np.ones(topology.size, bool), topology.site_name, run))
@@ -80,11 +81,12 @@ def _recognise(model: Model, inner: Array, name: Any, run: Run) -> Generator[Non
     """Sites that are not `inner` lack some of their edges, so their unaries say nothing."""
     allowed = allowed_labels(model)
     counts = allowed.sum(axis=1)
-    yield
     if (odd := np.flatnonzero(counts & (counts - 1))).size:
         return Recognition("no", None, f"site {name(odd[0])} has {counts[odd[0]]} labels, which is no power of two")
+    run.require_memory(coded_bytes(model), "the canonical form")
+    yield
     codes = spread_labels(allowed)
-    form = yield from coded_form(model, codes, run)
+    form = yield from coded_form(model, codes)
     yield
     pairs = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     noise = model.precision * (0.25 if model.precision > 1e-9 else 2.0**-14)

@@ -220,6 +220,14 @@ def takes(call, option):
     return bool({option, "options"} & set(inspect.signature(call.func).parameters))
 
 
+def worst(figures, count=12):
+    """The calls with the largest figures, and a row with the largest of each among the others."""
+    names = sorted(figures, key=lambda name: -max(figures[name]))
+    others = [figures[name] for name in names[count:]]
+    rest = {f"The other {len(others)}, at most": np.max(others, axis=0).tolist()} if others else {}
+    return {name: figures[name] for name in names[:count]} | rest
+
+
 def answer(result):
     """What a call found, as one array."""
     if isinstance(result, list):

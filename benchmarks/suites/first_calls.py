@@ -11,7 +11,7 @@ from time import process_time
 
 from numba.core import config, registry
 
-from benchmarks.calls import CALLS
+from benchmarks.calls import CALLS, worst
 from benchmarks.harness import Table, duration
 from minergy._jit.cache import KernelCache
 
@@ -55,12 +55,15 @@ def start_compiler():
 
 
 def _table():
-    table = Table("Compiling in a first call", ["Call", f"{SMALL} x {SMALL}", f"{USUAL} x {USUAL}", "Kernels"])
+    table = Table("Compiling in a first call", ["Call", f"{SMALL} x {SMALL}", f"{USUAL} x {USUAL}"])
     with tempfile.TemporaryDirectory() as config.CACHE_DIR:
-        ready, seconds = start_compiler(), {}
+        ready, seconds, costs = start_compiler(), {}, {}
         for name in CALLS:
             uses = [used for _, used in measure([(name, SMALL), (name, USUAL)], seconds)]
-            table.add(name, *(duration(ready + sum(map(seconds.get, used))) for used in uses), max(map(len, uses)))
+            costs[name] = [ready + sum(map(seconds.get, used)) for used in uses]
+    for name, spent in worst(costs, 16).items():
+        table.add(name, *map(duration, spent))
+    table.add(f"All {len(seconds)} kernels together", "", duration(ready + sum(seconds.values())))
     return table
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 import minergy as mg
-from benchmarks.calls import CALLS, model, network, takes
+from benchmarks.calls import CALLS, model, network, takes, worst
 from benchmarks.harness import Table, duration
 from minergy._jit.cache import compile_listeners
 
@@ -84,9 +84,12 @@ def watched(name, side=SIDE, seconds=WATCHED_SECONDS):
 
 def _latency():
     table = Table(f"The longest waits on {SIDE**2:,} sites", ["Call", "Ctrl-C", "Time limit"])
+    waits = {}
     for name in CALLS:
         watch = watched(name)
-        table.add(name, duration(watch.deaf()[0]), duration(watch.unpolled()[0]) if watch.polled else "")
+        waits[name] = watch.deaf()[0], watch.unpolled()[0] if watch.polled else 0
+    for name, seconds in worst(waits).items():
+        table.add(name, *(duration(x) if x else "" for x in seconds))
     return table
 
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._finish import finish
 from minergy._jit import signed, specialise, unsigned
+from minergy.solvers.search.scopes import grouped
 from minergy.topology import Grid, Topology
 
 UNROLLED = 4
@@ -102,8 +104,7 @@ class Wiring:
         else:
             edges = self.edges
             sides = np.concatenate([2 * edges.early + 1, 2 * edges.late])
-            arcs = np.argsort(sides, kind="stable")
-            first = np.concatenate([[0], np.cumsum(np.bincount(sides, minlength=2 * topology.size))])
+            first, arcs = finish(grouped(sides, 2 * topology.size))
             parts = np.tile(edges.numbers, 2)[arcs], np.concatenate([edges.late, edges.early])[arcs]
             self.links = Web(*(part.astype(np.int32) for part in (first, *parts)))
             self.size = len(edges.numbers)
@@ -114,7 +115,7 @@ class Wiring:
         slots, tails, heads = self.topology.edge_list()
         early, late = np.minimum(tails, heads).astype(np.int64), np.maximum(tails, heads).astype(np.int64)
         kept = np.flatnonzero(early != late)
-        kept = kept[np.argsort(early[kept], kind="stable")]
+        kept = kept[finish(grouped(early[kept], self.topology.size)).items]
         numbers = np.arange(len(kept))
         if self.grid is not None and isinstance(self.links, Lattice):
             planes = np.searchsorted(self.offsets, slots[kept] // self.grid.size)

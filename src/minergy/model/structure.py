@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from minergy._arrays import Array, first
+from minergy._finish import finish
 from minergy.model.costs import BLOCK, locate, read, weigh
 from minergy.model.model import Model
 from minergy.model.potentials import Distance
 from minergy.model.tables import ROUNDING, is_submodular, permuted, signs, sorting_keys, wide
 from minergy.model.walk import has_edge_tables, real_weights
 from minergy.topology.base import EdgeBlock
+from minergy.topology.components import two_colours
 
 _SMALL = 2**20  # entries in all tables, up to which no shortcut is taken
 
@@ -104,7 +106,7 @@ def submodular_order(model: Model) -> Array | None:
     reference, sums = np.zeros((2, model.topology.size, count))
     reference[sites] = keys
     against = ((keys * reference[sites]).sum(axis=1) < 0).reshape(2, -1)
-    if (flips := two_colours(model.topology.size, tails, heads, against[0] != against[1])) is None:
+    if (flips := finish(two_colours(model.topology.size, tails, heads, against[0] != against[1]))) is None:
         return None
     np.add.at(sums, sites, np.where((against.ravel() != flips[sites])[:, None], -keys, keys))
     order = np.argsort(sums, axis=1, kind="stable")
@@ -136,16 +138,6 @@ def edge_weights(model: Model, slots: Array) -> Array:
     """The weights at these slots."""
     weights = read(model.weights)
     return weights[np.unravel_index(slots, weights.shape)] if weights.ndim else np.full(len(slots), weights)
-
-
-def two_colours(count: int, tails: Array, heads: Array, opposite: Array) -> Array | None:
-    """Booleans that differ across just the `opposite` edges, false at each component's first node; or None."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    rows, columns = np.r_[2 * tails, 2 * tails + 1], np.r_[2 * heads + opposite, 2 * heads + ~opposite]
-    parts = connected_components(coo_array((np.ones(len(rows), bool), (rows, columns)), (2 * count,) * 2), False)[1]
-    return None if (parts[::2] == parts[1::2]).any() else np.asarray(parts[::2] > parts[1::2])
 
 
 def _shared_table(model: Model) -> Array:

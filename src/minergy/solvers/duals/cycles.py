@@ -16,7 +16,7 @@ from minergy._arrays import Array
 from minergy._jit import inline, kernel
 from minergy.solvers.duals.clusters import Clusters, Scope
 from minergy.solvers.duals.srmp import FORBIDDEN
-from minergy.solvers.search.crossover import find_leader
+from minergy.topology.components import find_leader
 
 QUESTIONS = 3
 """Each site is asked about so many of its best labels."""

@@ -12,7 +12,6 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._finish import finish
-from minergy._jit import kernel
 from minergy._run import SERIAL, Run
 from minergy.model import Model
 from minergy.model.tables import permuted
@@ -32,7 +31,7 @@ from minergy.solvers.exact.codes import (
     spread_labels,
 )
 from minergy.solvers.exact.pieces import gathered
-from minergy.solvers.search.crossover import find_leader
+from minergy.topology.components import two_colours
 
 _SAMPLE = 16  # sites that are looked at first, since nearly all models show at once that they are no members
 
@@ -120,33 +119,12 @@ def _recognise(model: Model, inner: Array, name: Any, run: Run) -> Generator[Non
     # Each bit is known only up to a flip, which must make all couplings attract.
     magnet.within[(abs(magnet.within) <= at_site[..., None]) | ~inner[:, None, None]] = 0
     tails, heads, values = yield from magnet.links(form, at_edge)
-    if (flips := (yield from _flips(magnet.field.size, tails, heads, values < 0))) is None:
+    if (flips := (yield from two_colours(magnet.field.size, tails, heads, values < 0))) is None:
         return Recognition("no" if sure.all() else "unknown", None, "some of its bits repel, however they are flipped")
     flipped = flips.reshape(magnet.field.shape) @ (1 << np.arange(magnet.field.shape[1]))
     yield
     order = np.take_along_axis(order, np.arange(order.shape[1]) ^ flipped[:, None], axis=1)
     return Recognition("yes", np.take_along_axis(codes, order, axis=1).reshape(*model.topology.shape, order.shape[1]))
-
-
-@kernel
-def _tie(leaders: Array, tails: Array, heads: Array, repel: Array) -> None:
-    """Node 2v is bit v as it is, and 2v + 1 flipped. Join the nodes that attract under the least of them."""
-    for e in range(len(repel)):
-        for flip in range(2):
-            a, b = find_leader(leaders, 2 * tails[e] + flip), find_leader(leaders, 2 * heads[e] + (flip ^ repel[e]))
-            leaders[max(a, b)] = min(a, b)
-
-
-def _flips(count: int, tails: Array, heads: Array, repel: Array) -> Generator[None, None, Array | None]:
-    """The bits to flip so that no link repels, or None."""
-    leaders = np.arange(2 * count)
-    for rows in row_blocks(repel):
-        _tie(leaders, tails[rows], heads[rows], repel[rows])
-        yield
-    while not np.array_equal(above := leaders[leaders], leaders):
-        leaders = above
-        yield
-    return None if (leaders[::2] == leaders[1::2]).any() else leaders[::2] > leaders[1::2]
 
 
 def _signatures(form: Canonical) -> Generator[None, None, Array]:

@@ -8,15 +8,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._jit import inline, kernel
 from minergy.solvers.search.tables import Tables
-
-
-@inline
-def find_leader(leader: Array, v: int) -> int:
-    """The root of v in a union-find forest, whose paths are halved on the way."""
-    while leader[v] != v:
-        leader[v] = leader[leader[v]]
-        v = leader[v]
-    return v
+from minergy.topology.components import find_leader
 
 
 @inline

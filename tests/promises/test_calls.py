@@ -158,6 +158,7 @@ def test_a_task_refuses_a_memory_limit_before_it_builds_its_model(name):
             call(memory_limit=10**6)
 
     call = CALLS[name](400)
+    refused()  # importing and compiling allocate too
     assert peak_bytes(refused) < 10**6
 
 

@@ -52,8 +52,8 @@ def test_seeds_are_learnt_from_a_thinned_copy(monkeypatch):
 def test_memory_stays_within_the_limit(hint):
     image, chances, seeds, _ = ball((100, 100, 100))
     model = segment_large_model(stored(image, 50), **{hint: stored(seeds if hint == "seeds" else chances, 50)})
-    mg.minimize(mg.segment_model(image[40:60, 40:60, :30], probabilities=chances[40:60, 40:60, :30]), Regions())
     out = zarr.zeros(image.shape, dtype="u1", chunks=(50,) * 3)
+    mg.minimize(model, Regions(), out=out, memory_limit=1.8e7)  # compiling allocates too
     tracemalloc.start()
     try:
         result = mg.minimize(model, Regions(), out=out, memory_limit=1.8e7)

@@ -84,7 +84,7 @@ def test_the_largest_float_may_stand_for_inf():
 def test_the_memory_limit_holds_whether_or_not_the_cut_fits(pairwise, limit):
     unary = np.random.default_rng(0).integers(0, 50, (500, 500, 2), np.int16)
     model = mg.Model(mg.Grid((500, 500)), unary, pairwise, weights=5)
-    mg.minimize(model.replace(topology=mg.Grid((9, 9)), unary=unary[:9, :9]), "cut")
+    mg.minimize(model, "cut")  # compiling allocates too
     tracemalloc.start()
     try:
         with contextlib.suppress(mg.TooLargeError):

@@ -1,7 +1,7 @@
 """The two tables of Schmidt and Alahari (2011): energies of local minima, relative to that of expansion.
 
-This takes some minutes. Trying all betas on 256 labels takes far longer, and is left out unless the
-environment sets MINERGY_ALL_BETAS=1.
+This takes some minutes. Trying all betas on 256 labels takes half an hour, and is left out unless the
+environment sets MINERGY_ALL_BETAS=1. It stops after 40 cycles, which only House needs.
 """
 
 import os
@@ -16,7 +16,8 @@ from minergy.solvers.moves import Expansion, ExpansionShrink, Swap
 
 SOLVERS = {
     "swap": Swap(),
-    **{f"beta {beta}": ExpansionShrink(beta, order="rising") for beta in ("random", "previous", "next", "all")},
+    **{f"beta {beta}": ExpansionShrink(beta, order="rising") for beta in ("random", "previous", "next")},
+    "beta all": ExpansionShrink("all", order="rising", cycles=40),
 }
 FROM_ZERO = {
     "family": (1.0203, 0.9998, 1, 0.9998, 0.9998),

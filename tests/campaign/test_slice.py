@@ -22,5 +22,18 @@ def test_family(name):
         pytest.skip("the peer is not installed")
 
 
-def test_a_set_function_whose_vertices_become_dependent():
-    assert run_case("submodular", 490) is None
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        pytest.param("submodular", 490, id="a set function whose vertices become dependent"),
+        pytest.param("network/small", 6457, id="no flow but through single nodes, beside huge edges"),
+        pytest.param("network/small", 9243, id="a cycle of rounded flow"),
+        pytest.param("parametric/larger", 362, id="nodes without slope among costs of all sizes"),
+        pytest.param("parametric/larger", 370, id="a node without slope beside a huge flow"),
+        pytest.param("parametric/larger", 917, id="a tiny balance without slope"),
+        pytest.param("small/cut", 1595, id="a huge edge with a small parallel one"),
+        pytest.param("small/regions", 1944, id="a fractional cap that no label reaches"),
+    ],
+)
+def test_a_rare_case(name, seed):
+    assert run_case(name, seed) is None

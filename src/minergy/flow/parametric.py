@@ -118,7 +118,7 @@ class _FreshFlow:
     """A new problem each round, which chooses its own unit: for edges that are infinite or dwarf the other costs."""
 
     def __init__(self, topology: Topology, g: Groups, largest: float, run: Run) -> None:
-        self.g, self.run = g, run
+        self.g, self.run, self.small = g, run, _small_cost(g)
 
     def cut(self, nodes: Array, edges: Array, grouped: bool) -> Generator[None, None, Array]:
         """Groups of very different sizes are cut apart, since a huge flow in one would coarsen the unit for all."""
@@ -136,12 +136,24 @@ class _FreshFlow:
         return side
 
     def _source_side(self, balance: Array, edges: Array) -> Generator[None, None, Array]:
-        g, graph = self.g, Graph(len(balance), np.stack([edges["tail"], edges["head"]], axis=1))
+        """A huge flow hides small costs that decide at other levels, so light nodes are cut again by themselves."""
+        g, tails, heads = self.g, edges["tail"], edges["head"]
         capacity, reverse = g.capacity[edges["slot"]], g.reverse[edges["slot"]]
-        extent = survey(capacity).join(survey(reverse))
+        extent, graph = survey(capacity).join(survey(reverse)), Graph(len(balance), np.stack([tails, heads], axis=1))
         problem = Problem(graph, capacity, reverse, balance, None, extent, False, self.run)
         yield from problem.solve(self.run)
-        return problem.engine.smallest_source_side(self.run)
+        side, bar = problem.engine.smallest_source_side(self.run), problem.flow / RANGE
+        if bar <= self.small:
+            return side
+        heavy = np.abs(balance) >= bar
+        heavy[graph.edges[problem.in_true_units(np.abs(problem.engine.flow[0])) >= bar]] = True
+        if not heavy.any():
+            return side
+        rest = np.where(heavy, 0, balance)
+        for near, far, out, back in ((tails, heads, capacity, reverse), (heads, tails, reverse, capacity)):
+            border = heavy[far] & ~heavy[near]
+            np.add.at(rest, near[border], np.where(side[far], back, -out)[border])
+        return np.where(heavy, side, (yield from self._source_side(rest, edges[~(heavy[tails] | heavy[heads])])))
 
     def detach(self, severed: Array) -> None:
         """The next problem is built without them."""

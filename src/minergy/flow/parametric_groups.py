@@ -148,6 +148,8 @@ def move_terminals(
     for p in nodes:
         if g.is_open[p]:
             units = int(min(max(terminal(g, p) * first * second, -limit), limit))
+            if units == 0 and g.slope[p] == 0:  # no level will ever make up for a sign that is lost
+                units = int(np.sign(g.balance[p]))
             excess[p] += units - loaded[p]
             loaded[p] = units
         else:

@@ -114,8 +114,8 @@ def _frustrated(tables: Array) -> Array:
 def _merge_parallel(tables: Array, tails: Array, heads: Array, size: int) -> None:
     """Sum the tables of the edges that join the same two sites into the first of them."""
     pairs = np.minimum(tails, heads).astype(np.int64) * size + np.maximum(tails, heads)
-    _, leaders, groups, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
-    if tables.dtype.kind == "i" and int(np.abs(tables).max(initial=0)) * int(counts.max(initial=0)) >= 2**61:
+    _, leaders, groups = np.unique(pairs, return_index=True, return_inverse=True)
+    if tables.dtype.kind == "i" and np.bincount(groups, np.abs(tables).max(axis=(0, 1))).max(initial=0) >= 2**61:
         raise TooLargeError("the costs of parallel edges add up past 2**61; use floats, or inf for a hard constraint")
     extra = np.flatnonzero(leaders[groups] != np.arange(len(pairs)))
     into, moved = leaders[groups[extra]], tables[..., extra]

@@ -39,6 +39,7 @@ def largest_cost(model: Model) -> Number:
     largest = max(model.unary_extent.magnitude, pairs, *(factor.extent.magnitude for factor in factors))
     arrays = model.unary, model.weights, model.pairwise, *(factor.table for factor in factors)
     floating = not model.integral or any(np.dtype(getattr(array, "dtype", int)).kind == "f" for array in arrays)
+    floating |= isinstance(getattr(model.pairwise, "cap", None), float)
     return float(largest) if floating else int(largest)
 
 

@@ -8,7 +8,7 @@ from minergy.model.potentials import Distance
 from minergy.topology import Graph, Grid
 
 FILL = 1 / 10  # a site of a graph takes about ten times as long as one of a grid
-LEAST = 1 << 15  # on smaller grids nothing is gained
+LEAST = 1 << 12  # on smaller grids nothing is gained
 
 
 class MaskGraph(Graph):

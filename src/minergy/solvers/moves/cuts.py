@@ -20,7 +20,7 @@ from minergy.solvers.moves.penalties import Penalties
 from minergy.solvers.moves.units import Units
 from minergy.topology import Graph, Grid, Topology
 
-PIECE = 1 << 18  # edges of a grid that are worth a thread; those of a graph take eight times as long
+PIECE = 1 << 18  # edges that are worth a thread; a piece of a graph, whose edges take longer, has an eighth of that
 BUDGET = 32  # pieces between yields
 BUILDERS = 4  # more threads would spend longer on adding up their excesses than they save
 ALLOWANCE = 5.9  # bytes per edge and label on a grid: with four neighbours, under three times an int32 unary array
@@ -112,8 +112,7 @@ class Cutter:
     @cached_property
     def _desks(self) -> list[tuple[Array, ...]]:
         """Each building thread's excess and room for shares. Edges of different threads may meet at a site."""
-        effort = math.prod(self.topology.edge_shape) * self._weight
-        extra = min(len(self.run.split(effort, PIECE)), BUILDERS) - 1
+        extra = min(len(self.run.split(math.prod(self.topology.edge_shape), PIECE)), BUILDERS) - 1
         excesses = self._engine.excess, *np.zeros((extra, self.topology.size), self.units.lane)
         return [(excess, *np.empty((2, BATCH), self.units.lane)) for excess in excesses]
 

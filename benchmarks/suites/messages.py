@@ -101,6 +101,7 @@ def tightening():
     models = {name.title(): middlebury.model(name) for name in BEST}
     models |= {name: mg.read(DATA / "uai" / f"{name}.uai") for name in ("Grids_11", "Grids_12", "Grids_15")}
     table = Table("`Trws(tighten=True)` with tolerance 0", ["Model", "Energy", "Bound", "Status", "Time"])
+    mg.minimize(models["Grids_11"], Trws(tighten=True), tolerance=0)  # compiles what two labels need
     for name, model in models.items():
         ((seconds, result),) = race(
             lambda m=model: mg.minimize(m, Trws(tighten=True), tolerance=0, threads=1), rounds=1

@@ -102,6 +102,12 @@ class Regions(Solver):
         return None
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
+        if job.run.callback or job.run.time_limit is not None or isinstance(largest_cost(model), float):
+            job.run.require_memory(_scoring_bytes(model), "scoring the labels")
+        yield from self.unscored_steps(model, job)
+
+    def unscored_steps(self, model: Model, job: Job) -> Iterator[Step]:
+        # For a caller that never scores the labels, and so needs no memory for that.
         with ExitStack() as stack:
             if self.folder is None:
                 path = Path(stack.enter_context(tempfile.TemporaryDirectory("", "minergy-", None, True)))
@@ -173,8 +179,6 @@ class Regions(Solver):
             regions = partition(topology, size)
             return min(at_once, regions.count) * (regions.largest * per_site + unpacking) + regions.ports * per_port
 
-        if run.callback or run.time_limit is not None or isinstance(largest_cost(model), float):
-            run.require_memory(_scoring_bytes(model), "scoring the labels")
         size = int(given or min(LARGEST_REGION, max(topology.size, 1)))
         if given is None and self.executor is not None:
             size = min(size, max(topology.size // _SHARED_REGIONS, 2**18))

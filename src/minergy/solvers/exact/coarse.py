@@ -108,7 +108,8 @@ def minimize_real_labels(
         from `start` to `end`. A lower bound will do if it becomes exact as the interval shrinks to a point.
     low, high : the range of the labels; scalars or one value per site.
     pairwise : `Linear()` or `Quadratic()`.
-    gap : stop once energy - bound is at most this.
+    gap : stop once energy - bound is at most this. A smooth minimum needs about 1 / sqrt(gap) cells a site and as
+        many rounds, so ask for no more than you need.
     time_limit, memory_limit, callback : as in `minimize`.
 
     Returns
@@ -121,8 +122,8 @@ def minimize_real_labels(
     >>> data = np.array([0.0, 1.0])
     >>> def least(sites, start, end):
     ...     return (np.clip(data[sites], start, end) - data[sites]) ** 2
-    >>> minimize_real_labels(Grid(2), least, 0, 1, weights=0.5, gap=1e-6).labels.round(2).tolist()
-    [0.25, 0.75]
+    >>> minimize_real_labels(Grid(2), least, 0, 1, weights=0.4, gap=1e-3).labels.round(1).tolist()
+    [0.2, 0.8]
     """
     run = Run(None, time_limit, memory_limit, callback)
     check_amount(gap, "gap", "a difference of energies")

@@ -32,6 +32,7 @@ def test_family(name):
         pytest.param("parametric/larger", 370, id="a node without slope beside a huge flow"),
         pytest.param("parametric/larger", 917, id="a tiny balance without slope"),
         pytest.param("small/cut", 1595, id="a huge edge with a small parallel one"),
+        pytest.param("small/cut", 100158, id="tables too large for the test of submodularity"),
         pytest.param("small/regions", 1944, id="a fractional cap that no label reaches"),
     ],
 )

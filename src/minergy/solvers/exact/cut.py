@@ -33,8 +33,11 @@ class MinCut(Solver):
             return f"it has {model.n_labels} labels, and one cut tells only two apart"
         if extras := extras_obstacle(model):
             return extras
-        if model.n_labels == 2 and not is_plain(model) and (slots := frustrated_slots(model)).size:
-            return f"{model.topology.edge_name(slots[0])} is not submodular, as it favours unequal labels"
+        try:
+            if model.n_labels == 2 and not is_plain(model) and (slots := frustrated_slots(model)).size:
+                return f"{model.topology.edge_name(slots[0])} is not submodular, as it favours unequal labels"
+        except TooLargeError as refusal:  # other solvers may take such numbers
+            return str(refusal)
         return None
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel
+from minergy.topology.components import find_leader
 
 EDGE = np.dtype([("slot", np.uint32), ("tail", np.uint32), ("head", np.uint32)], align=True)
 SOURCE, SINK, BOTH = 1, 2, 3
@@ -76,14 +77,6 @@ def close_whole(g: Groups, nodes: Array, side: Array, closing: int) -> int:
     return count
 
 
-@inline
-def _find(root: Array, p: int) -> int:
-    while root[p] != p:
-        root[p] = root[root[p]]
-        p = root[p]
-    return p
-
-
 @kernel
 def sever(g: Groups, edges: Array, side: Array, severed: Array) -> tuple[int, int]:
     """Fold the cut edges into balances and list them in `severed`; join groups by the open ones that remain.
@@ -104,7 +97,7 @@ def sever(g: Groups, edges: Array, side: Array, severed: Array) -> tuple[int, in
             edges[kept] = edges[i]
             kept += 1
             if g.root[tail] != g.root[head]:
-                a, b = _find(g.root, tail), _find(g.root, head)
+                a, b = find_leader(g.root, tail), find_leader(g.root, head)
                 g.root[max(a, b)] = min(a, b)
     return kept, cut
 

@@ -14,6 +14,7 @@ from minergy.errors import InputError
 from minergy.model import Distance, Model
 from minergy.model.costs import read
 from minergy.solvers.base import Solver
+from minergy.solvers.common import has_float_type
 from minergy.solvers.driver import minimize
 from minergy.solvers.exact.cut import MinCut
 from minergy.solvers.moves.methods import Descending, Expansion
@@ -163,9 +164,8 @@ def _joined(members: list[Model]) -> Model:
 
 def _energies(joined: Model, labels: Array, starts: Array) -> list[Number] | None:
     """All members' energies at once, where they are sums of integers that no order of adding can change."""
-    kinds = (np.dtype(getattr(costs, "dtype", int)).kind for costs in (joined.unary, joined.weights, joined.pairwise))
     small = _is_small_and_whole(joined) and joined.unary_extent.magnitude < 2**31 and joined.n_labels <= 256
-    if "f" in kinds or not small or isinstance(getattr(joined.pairwise, "cap", None), float):
+    if not small or has_float_type(joined):
         return None
     flat, table = labels.reshape(-1), joined.pairwise
     table = table.table(joined.n_labels) if isinstance(table, Distance) else read(table).astype(np.int64)

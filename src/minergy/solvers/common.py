@@ -32,14 +32,18 @@ def check_count(value: Any, name: str, meaning: str) -> None:
         raise InputError(f"{name} is {value!r}; it must be {meaning}, a whole number from 0")
 
 
+def has_float_type(model: Model) -> bool:
+    """Whether the costs of sites or edges come as floats, whole numbers or not."""
+    kinds = (np.dtype(getattr(costs, "dtype", int)).kind for costs in (model.unary, model.weights, model.pairwise))
+    return "f" in kinds or isinstance(getattr(model.pairwise, "cap", None), float)
+
+
 def largest_cost(model: Model) -> Number:
     """The magnitude of the largest finite cost of a site, edge or `Factor`: an int only if all have integer types."""
     factors = [term for term in model.terms if isinstance(term, Factor)]
     pairs = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     largest = max(model.unary_extent.magnitude, pairs, *(factor.extent.magnitude for factor in factors))
-    arrays = model.unary, model.weights, model.pairwise, *(factor.table for factor in factors)
-    floating = not model.integral or any(np.dtype(getattr(array, "dtype", int)).kind == "f" for array in arrays)
-    floating |= isinstance(getattr(model.pairwise, "cap", None), float)
+    floating = not model.integral or has_float_type(model) or any(f.table.dtype.kind == "f" for f in factors)
     return float(largest) if floating else int(largest)
 
 

@@ -76,6 +76,7 @@ class Cutter:
         self._flows: dict[tuple[int, int], Array] = {}
         patches = penalties is None and (topology.size + slots) * self._weight >= WORTH_A_PATCH
         self._journal = Journal(topology) if patches else None
+        self._kept = False  # whether the last cut's flow was kept
         self._marks: dict[int, int] = {}  # for each label whose kept flow left no excess, the journal's count then
 
     def cut(self, move: Move, recurs: bool) -> Side:

@@ -109,12 +109,8 @@ class Descent:
                 proposal[members] = others[unary[np.ix_(others, members)].argmin(axis=0)]
                 paid = unary[proposal[members], members]
                 if paid.max() <= highest_unary(self.units.lane) and self._is_lower(proposal):
-                    sites.labels[members], sites.paid[members], self._awake, dropped = (
-                        proposal[members],
-                        paid,
-                        None,
-                        True,
-                    )
+                    sites.labels[members], sites.paid[members] = proposal[members], paid
+                    self._awake, dropped = None, True
                 yield
         return dropped
 

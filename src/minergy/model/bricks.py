@@ -25,7 +25,8 @@ class Bounded(Computed):
 
 def chunk_shape(store: Any, ndim: int, skip: int = 0) -> tuple[int, ...] | None:
     """The size of a store's chunks along `ndim` axes after the first `skip`; None if it has no chunks."""
-    chunks = getattr(store, "chunks", None) or ()
+    if not (chunks := getattr(store, "chunks", None)):
+        return None
     sides = tuple(max(max(side) if isinstance(side, tuple) else side, 1) for side in chunks[skip : skip + ndim])
     return sides if len(sides) == ndim else None
 

@@ -23,6 +23,7 @@ from minergy.model.checks import (
 )
 from minergy.model.costs import Costs, add_up, as_costs, read, weigh
 from minergy.model.potentials import Distance, Potts
+from minergy.model.sums import fits, sum_chosen, sum_distances
 from minergy.model.terms import Term
 from minergy.model.walk import block_weights, edge_block_size, edge_parts, fixed_in, site_parts
 from minergy.topology.base import EdgeBlock, Topology, Window, check_topology
@@ -205,18 +206,13 @@ class Model:
 
     def _unary_energy(self, labels: Array, window: Window, real: Array | None) -> Number:
         block = read(self.unary, window)
-        if block.flags.c_contiguous:
-            index = np.arange(0, block.size, self.n_labels)
-            costs = block.reshape(-1).take(np.add(index, labels[window].reshape(-1), out=index))
-        else:
-            costs = np.take_along_axis(block, labels[window][..., None], axis=-1).reshape(-1)
-        return exact_sum(costs if real is None else costs[real.reshape(-1)])
+        if block.flags.c_contiguous and fits(self.unary_extent.magnitude):
+            return sum_chosen(block, labels[window], real)
+        costs = np.take_along_axis(block, labels[window][..., None].astype(np.intp), axis=-1)
+        return exact_sum(costs if real is None else costs[real])
 
     def _pair_energy(self, labels: Array, block: EdgeBlock) -> Number:
         a, b = labels[block.tails], labels[block.heads]
-        if not isinstance(self.pairwise, Distance):
-            return exact_sum(self.pair_costs(block, a, b))
-        # Equal labels cost nothing, and in a good labelling nearly all are equal.
-        apart = np.unravel_index(np.flatnonzero(a != b if block.real is None else (a != b) & block.real), a.shape)
-        weights = block_weights(self, block)
-        return exact_sum(weigh(weights[apart] if weights.ndim else weights, self.pairwise(a[apart], b[apart])))
+        if isinstance(self.pairwise, Distance) and fits(self.weights_extent.magnitude * self.pairwise_extent.high):
+            return sum_distances(self.pairwise, block_weights(self, block), a, b, block.real)
+        return exact_sum(self.pair_costs(block, a, b))

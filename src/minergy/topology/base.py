@@ -1,5 +1,6 @@
 """What grids and graphs have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import product
@@ -15,6 +16,8 @@ Window = tuple[slice, ...]
 
 def blocks(window: Window, size: int) -> Iterator[Window]:
     """Cut a window into windows of at most `size` entries, as long as possible along the last axes."""
+    if 0 < math.prod([span.stop - span.start for span in window]) <= size:
+        return iter([window])
     pieces: list[list[slice]] = []
     for span in reversed(window):
         step = max(1, min(size, span.stop - span.start))
@@ -68,11 +71,9 @@ class Topology(ABC):
         """All sites, in windows of at most `size`."""
         return blocks(tuple(slice(0, n) for n in self.shape), size)
 
+    @abstractmethod
     def edge_blocks(self, size: int) -> Iterator[EdgeBlock]:
-        """All edges, in blocks of at most `size`. This form serves a plain edge list."""
-        for start in range(0, self.edge_shape[0], size):
-            stop = min(start + size, self.edge_shape[0])
-            yield EdgeBlock((slice(start, stop),), *self.edge_ends(np.arange(start, stop)), None)
+        """All edges, in blocks of at most `size`."""
 
     def edge_list(self) -> tuple[Array, Array, Array]:
         """The slot, first end and second end of every edge."""

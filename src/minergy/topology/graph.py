@@ -1,5 +1,6 @@
 """Graphs given by an edge list."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from numbers import Integral
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from minergy._arrays import Array, as_indices, as_numbers, for_kernel, frozen
 from minergy._jit import kernel
 from minergy.errors import InputError, TooLargeError
-from minergy.topology.base import Topology
+from minergy.topology.base import EdgeBlock, Topology
 
 MAX_NODES = 2**31 - 2
 MAX_EDGES = 2**30 - 1  # nodes and arcs are numbered in 32 bits
@@ -117,6 +118,11 @@ class Graph(Topology):
 
     def edge_ends(self, slots: Array) -> tuple[Array, Array]:
         return self.edges[slots, 0], self.edges[slots, 1]
+
+    def edge_blocks(self, size: int) -> Iterator[EdgeBlock]:
+        for start in range(0, len(self.edges), size):
+            span = slice(start, min(start + size, len(self.edges)))
+            yield EdgeBlock((span,), self.edges[span, 0].astype(np.intp), self.edges[span, 1].astype(np.intp), None)
 
     def __reduce__(self) -> tuple[type, tuple[int, Array]]:
         return Graph, (self.n, self.edges)

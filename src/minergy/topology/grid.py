@@ -73,9 +73,7 @@ class Grid(Topology):
 
     def edge_windows(self, k: int) -> tuple[Window, Window]:
         """Slices that select the first and the second ends of all edges along offset k, the mask aside."""
-        spans = [(o, max(n - abs(o), 0)) for o, n in zip(self.offsets[k].tolist(), self.shape, strict=True)]
-        here = tuple(slice(max(-o, 0), max(-o, 0) + length) for o, length in spans)
-        return here, tuple(slice(max(o, 0), max(o, 0) + length) for o, length in spans)
+        return _edge_windows(self.shape, self.offsets[k].tobytes())
 
     def edge_mask(self) -> Array:
         real = np.zeros(self.edge_shape, bool)
@@ -85,9 +83,9 @@ class Grid(Topology):
         return real
 
     def edge_blocks(self, size: int) -> Iterator[EdgeBlock]:
-        for k, offset in enumerate(self.offsets.tolist()):
-            for here in blocks(self.edge_windows(k)[0], size):
-                there = tuple(slice(span.start + o, span.stop + o) for span, o in zip(here, offset, strict=True))
+        for k in range(len(self.offsets)):
+            tails, heads = self.edge_windows(k)
+            for here, there in zip(blocks(tails, size), blocks(heads, size), strict=True):
                 real = None if self.mask is None else self.mask[here] & self.mask[there]
                 yield EdgeBlock((k, *here), here, there, real)
 
@@ -147,6 +145,13 @@ def _steps(shape: tuple[int, ...], offsets: bytes) -> tuple[int, ...]:
             step, fits = step * n + o, fits and abs(o) < n
         steps.append(step if fits else 0)
     return tuple(steps)
+
+
+@lru_cache(256)
+def _edge_windows(shape: tuple[int, ...], offset: bytes) -> tuple[Window, Window]:
+    spans = [(o, max(n - abs(o), 0)) for o, n in zip(np.frombuffer(offset, np.int64).tolist(), shape, strict=True)]
+    here = tuple(slice(max(-o, 0), max(-o, 0) + length) for o, length in spans)
+    return here, tuple(slice(max(o, 0), max(o, 0) + length) for o, length in spans)
 
 
 def _checked_offsets(offsets: ArrayLike, ndim: int) -> Array:

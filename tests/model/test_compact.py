@@ -3,13 +3,14 @@ import pytest
 
 import minergy as mg
 from minergy.model import compact
+from minergy.topology import masked
 from tests.brute_force import random_model
 
 
 @pytest.fixture
 def always(monkeypatch):
-    monkeypatch.setattr(compact, "LEAST", 0)
-    monkeypatch.setattr(compact, "FILL", 1)
+    monkeypatch.setattr(masked, "LEAST", 0)
+    monkeypatch.setattr(masked, "FILL", 1)
 
 
 def test_the_compact_model_has_the_same_energies(always):
@@ -38,8 +39,8 @@ def test_a_sparse_mask_gives_the_result_of_the_grid(monkeypatch, solver, count, 
     init, out = np.zeros(model.topology.shape, int), np.empty(model.topology.shape, np.int8)
     assert compact.compacted(model).topology.size == model.topology.mask.sum()
     result = mg.minimize(model, solver, init=init, out=out)
-    monkeypatch.setattr(compact, "FILL", 0)
-    expected = mg.minimize(model, solver, init=init)
+    monkeypatch.setattr(masked, "LEAST", np.inf)
+    expected = mg.minimize(model.replace(), solver, init=init)
     assert result.labels is out
     assert np.array_equal(out, expected.labels)
     assert np.array_equal(result.proven, expected.proven)

@@ -10,6 +10,7 @@ from minergy._run import SERIAL, Status
 from minergy.errors import InputError
 from minergy.flow.conserve import conserve
 from minergy.flow.dynamic import DynamicProblem
+from minergy.topology.masked import per_edge, per_site
 
 
 class Cut:
@@ -33,7 +34,7 @@ class Cut:
         """The source side of the minimum cut that has the most nodes there."""
         with self._problem.lock:
             problem = self._solved("largest_source_side")
-            side = problem.engine.largest_source_side(SERIAL).reshape(problem.topology.shape)
+            side = per_site(problem.topology, problem.engine.largest_source_side(SERIAL))
         return side if problem.topology.mask is None else side & problem.topology.mask
 
     @cached_property
@@ -56,7 +57,7 @@ class Cut:
             flow = units
             if isinstance(self.value, float):  # capacities were rounded up
                 flow = np.clip(problem.in_true_units(units * 1.0), -problem.reverse.ravel(), problem.capacity.ravel())
-        return frozen(flow.reshape(problem.topology.edge_shape))
+        return frozen(per_edge(problem.topology, flow))
 
     def _solved(self, wanted: str) -> DynamicProblem:
         if self.status != "optimal":

@@ -23,6 +23,13 @@ REPLANT, STRUGGLING = 2, 3  # orphans per node at which an update starts afresh,
 HUB = 1000  # a degree that shortens paths so much that push-relabel needs few rounds, and takes over sooner
 
 
+def last_of_equals(ordered: Array) -> Array:
+    """True where a sorted vector holds a value for the last time. `np.unique` takes several times as long."""
+    last = np.empty(len(ordered), bool)
+    last[:-1], last[-1:] = ordered[:-1] != ordered[1:], True
+    return last
+
+
 class GraphEngine(Engine):
     """A pseudoflow on a `Graph`, in int32 or int64. It works in place on arrays in the order of the edges."""
 
@@ -117,7 +124,8 @@ class GraphEngine(Engine):
                     goal = eibfs.SOURCE  # the forests cannot meet any more, and this is the one that callers want
             eibfs.plant(state, ends)
         elif pending:
-            eibfs.update(state, np.unique(np.concatenate(pending)))
+            (nodes := np.concatenate(pending)).sort()
+            eibfs.update(state, nodes[last_of_equals(nodes)])
         budget = min(BUDGET, n + len(ends) + 10_000)
         while (status := eibfs.search(state, goal, budget)) != eibfs.DONE:
             yield

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, Number, as_array, as_indices, as_numbers, check_shape, exact_sum, for_kernel, refuse
+from minergy._arrays import (
+    Array,
+    Number,
+    as_array,
+    as_indices,
+    as_numbers,
+    check_shape,
+    exact_sum,
+    flat_for_kernel,
+    refuse,
+)
 from minergy._finish import finish
 from minergy._run import Callback, Run
 from minergy._survey import EVERYWHERE, Extent, survey
@@ -16,9 +26,11 @@ from minergy.errors import InfeasibleError, InputError
 from minergy.flow.cut import Cut
 from minergy.flow.dynamic import Change, DynamicProblem, compact_type
 from minergy.flow.engines import require_room
+from minergy.flow.graph_engine import last_of_equals
 from minergy.flow.parametric import thresholds
 from minergy.flow.problem import edge_rows, real_edges
 from minergy.topology.base import Topology, check_topology
+from minergy.topology.masked import MaskGraph, mask_graph, per_edge, per_site
 
 _RULE = "a capacity must be 0 or more (a Model takes negative weights)"
 
@@ -60,6 +72,7 @@ class Network:
     ) -> None:
         check_topology(topology)
         run, self.topology = Run(threads), topology
+        topology = mask_graph(topology) or topology
         size = math.prod(topology.edge_shape) + topology.size
         require_room(run, 4 * size + 5 * topology.size, "a network of this size")
         forward, edges = _checked_edges(topology, capacity, "capacity", run)
@@ -86,22 +99,22 @@ class Network:
     @property
     def capacity(self) -> Array:
         """A copy of the capacity along each edge."""
-        return self._widened(self._problem.capacity, self.topology.edge_shape)
+        return per_edge(self._problem.topology, self._widened(self._problem.capacity))
 
     @property
     def reverse(self) -> Array:
         """A copy of the capacity against each edge."""
-        return self._widened(self._problem.reverse, self.topology.edge_shape)
+        return per_edge(self._problem.topology, self._widened(self._problem.reverse))
 
     @property
     def source(self) -> Array:
         """A copy of the capacity from the source to each node."""
-        return self._widened(self._problem.source, self.topology.shape)
+        return per_site(self._problem.topology, self._widened(self._problem.source))
 
     @property
     def sink(self) -> Array:
         """A copy of the capacity from each node to the sink."""
-        return self._widened(self._problem.sink, self.topology.shape)
+        return per_site(self._problem.topology, self._widened(self._problem.sink))
 
     def solve(
         self, threads: int | None = None, time_limit: float | None = None, callback: Callback | None = None
@@ -126,10 +139,11 @@ class Network:
             value = problem.value
             bound = _bound(problem, value)
             if run.interruption:
-                side = (problem.engine.excess > 0).reshape(self.topology.shape)
-                value = self._value_of(side)
+                side = problem.engine.excess > 0
+                value = _value_of(problem, side.reshape(problem.topology.shape))
             else:
-                side = problem.engine.smallest_source_side(run).reshape(self.topology.shape)
+                side = problem.engine.smallest_source_side(run)
+            side = per_site(problem.topology, side)
             return Cut(float(value) if problem.floating else value, bound, run.interruption or "optimal", side, problem)
 
     def thresholds(self, slopes: ArrayLike = 1, threads: int | None = None) -> Array:
@@ -153,10 +167,14 @@ class Network:
         check_shape(rates, "slopes", (), topology.shape)
         counts = True if topology.mask is None or not rates.ndim else topology.mask
         refuse(~((rates >= 0) & (rates < np.inf)) & counts, rates, "slopes", "a slope must be finite, and 0 or more")
+        if isinstance(topology := problem.topology, MaskGraph):
+            rates = topology.gather(rates)
         with problem.lock:
-            capacity, balance = self.capacity, self.source - self.sink
-            reverse = capacity if problem.symmetric else self.reverse
-        return finish(thresholds(topology, capacity, reverse, balance, rates, Run(threads)))
+            capacity = self._widened(problem.capacity).reshape(topology.edge_shape)
+            reverse = capacity if problem.symmetric else self._widened(problem.reverse).reshape(topology.edge_shape)
+            balance = self._widened(problem.source) - self._widened(problem.sink)
+        levels = finish(thresholds(topology, capacity, reverse, balance, rates, Run(threads)))
+        return per_site(topology, levels, -np.inf)
 
     def update(self, nodes: ArrayLike, *, source: ArrayLike | None = None, sink: ArrayLike | None = None) -> None:
         """Set the terminal capacities of some nodes. Earlier cuts stay as they were.
@@ -169,12 +187,15 @@ class Network:
         problem, mask = self._problem, self.topology.mask
         places = _checked_places(nodes, "nodes", self.topology.shape)
         real = None if mask is None else mask.reshape(-1)[places]
+        places, (supply, demand) = _checked_change(places, real, source=source, sink=sink)
+        if isinstance(problem.topology, MaskGraph):
+            places = problem.topology.sites.searchsorted(places)
         with problem.lock:
-            supply = problem.source[places] if source is None else source
-            demand = problem.sink[places] if sink is None else sink
-            change = _checked_change(False, places, real, source=supply, sink=demand)
-            _refuse_ties(self.topology, change.places[(change.first == np.inf) & (change.second == np.inf)])
-            problem.apply(change)
+            supply = problem.source[places] if supply is None else supply
+            demand = problem.sink[places] if demand is None else demand
+            if supply.dtype.kind == demand.dtype.kind == "f":
+                _refuse_ties(problem.topology, places[(supply == np.inf) & (demand == np.inf)])
+            problem.apply(Change(False, places, supply, demand))
 
     def update_edges(self, edges: ArrayLike, *, capacity: ArrayLike, reverse: ArrayLike | None = None) -> None:
         """Set the capacities of some edges. Earlier cuts stay as they were.
@@ -184,11 +205,15 @@ class Network:
         edges : flat indices into an array of one value per edge, or a boolean array of that shape.
         capacity, reverse : a scalar or one value per edge given. By default `reverse` is the same as `capacity`.
         """
-        slots = _checked_places(edges, "edges", self.topology.edge_shape)
+        problem, slots = self._problem, _checked_places(edges, "edges", self.topology.edge_shape)
         real = (self.topology.edge_ends(slots.reshape(-1))[1] >= 0).reshape(slots.shape)
-        change = _checked_change(True, slots, real, capacity=capacity, reverse=capacity if reverse is None else reverse)
-        with self._problem.lock:
-            self._problem.apply(change)
+        slots, (along, against) = _checked_change(
+            slots, real, capacity=as_numbers(capacity, "capacity"), reverse=reverse
+        )
+        if isinstance(problem.topology, MaskGraph):
+            slots = problem.topology.slots.searchsorted(slots)
+        with problem.lock:
+            problem.apply(Change(True, slots, along, along if against is None else against))
 
     def copy(self) -> "Network":
         """An independent network with the same capacities and flow."""
@@ -199,17 +224,17 @@ class Network:
     def __repr__(self) -> str:
         return f"Network({self.topology!r})"
 
-    def _widened(self, values: Array, shape: tuple[int, ...]) -> Array:
-        return values.astype(np.float64 if self._problem.floating else np.int64, order="C").reshape(shape)
+    def _widened(self, values: Array) -> Array:
+        return values.astype(np.float64 if self._problem.floating else np.int64, order="C")
 
-    def _value_of(self, side: Array) -> Number:
-        problem, shape = self._problem, self.topology.edge_shape
-        parts = [np.where(side.reshape(-1), problem.sink, problem.source)]
-        capacity, reverse = problem.capacity.reshape(shape), problem.reverse.reshape(shape)
-        for block in self.topology.edge_blocks(2**20):
-            tail, head = side[block.tails], side[block.heads]
-            parts += [capacity[block.slots][tail & ~head], reverse[block.slots][head & ~tail]]
-        return sum(exact_sum(part) for part in parts)
+
+def _value_of(problem: DynamicProblem, side: Array) -> Number:
+    parts, shape = [np.where(side.reshape(-1), problem.sink, problem.source)], problem.topology.edge_shape
+    capacity, reverse = problem.capacity.reshape(shape), problem.reverse.reshape(shape)
+    for block in problem.topology.edge_blocks(2**20):
+        tail, head = side[block.tails], side[block.heads]
+        parts += [capacity[block.slots][tail & ~head], reverse[block.slots][head & ~tail]]
+    return sum(exact_sum(part) for part in parts)
 
 
 def _bound(problem: DynamicProblem, value: Number) -> Number:
@@ -226,26 +251,26 @@ def _refuse_bad(extent: Extent, values: Array, real: Any, name: str) -> None:
 
 
 def _checked_edges(topology: Topology, given: ArrayLike, name: str, run: Run) -> tuple[Array, Extent]:
-    values = as_numbers(given, name)
-    check_shape(values, name, (), topology.edge_shape)
-    if not values.ndim:
-        extent = survey(values)
+    values, known = as_numbers(given, name), topology.grid if isinstance(topology, MaskGraph) else topology
+    check_shape(values, name, (), known.edge_shape)
+    used = topology.gather_edges(values) if isinstance(topology, MaskGraph) else values
+    if used.ndim < 2:
+        extent = survey(used)
     else:
         rows, real = edge_rows(topology, values), real_edges(topology)
         found = run.map(lambda k: survey(rows[k], real[k]), range(len(rows)), topology.size)
         extent = reduce(Extent.join, found or [Extent()])
-    _refuse_bad(extent, values, topology.edge_mask, name)
-    return values, extent
+    _refuse_bad(extent, values, known.edge_mask, name)
+    return used, extent
 
 
 def _checked_sites(topology: Topology, given: ArrayLike, name: str) -> tuple[Array, Extent]:
-    values, mask = as_numbers(given, name), topology.mask
-    check_shape(values, name, (), topology.shape)
-    extent = survey(
-        values, EVERYWHERE if mask is None or not values.ndim else for_kernel(mask).reshape(-1).view(np.uint8)
-    )
-    _refuse_bad(extent, values, lambda: True if mask is None else mask, name)
-    return values, extent
+    values, known = as_numbers(given, name), topology.grid if isinstance(topology, MaskGraph) else topology
+    check_shape(values, name, (), known.shape)
+    used, mask = topology.gather(values) if isinstance(topology, MaskGraph) else values, topology.mask
+    extent = survey(used, EVERYWHERE if mask is None or not used.ndim else flat_for_kernel(mask).view(np.uint8))
+    _refuse_bad(extent, values, lambda: True if known.mask is None else known.mask, name)
+    return used, extent
 
 
 def _own_sites(topology: Topology, values: Array, kind: np.dtype[Any]) -> Array:
@@ -270,17 +295,19 @@ def _checked_places(places: ArrayLike, name: str, shape: tuple[int, ...]) -> Arr
     return as_indices(places, name, 0, math.prod(shape) - 1).astype(np.int64)
 
 
-def _checked_change(on_edges: bool, places: Array, real: Array | None, **given: ArrayLike) -> Change:
-    """The last mention of each place that takes part."""
+def _checked_change(places: Array, real: Array | None, **given: ArrayLike | None) -> tuple[Array, list[Any]]:
+    """The places that take part, once each, and the last values given for them. None stays None."""
     flat = places.reshape(-1)
-    kept: Any = slice(None)
-    if real is not None or (flat[1:] <= flat[:-1]).any():
-        kept = np.arange(flat.size)[::-1] if real is None else np.flatnonzero(real)[::-1]
-        kept = kept[np.unique(flat[kept], return_index=True)[1]]
-    parts = []
+    kept = flat.argsort(kind="stable")
+    if real is not None:
+        kept = kept[real.reshape(-1)[kept]]
+    kept = kept[last_of_equals(flat[kept])]
+    parts: list[Array | None] = []
     for name, part in given.items():
-        values = as_numbers(part, name)
-        check_shape(values, name, (), places.shape)
-        parts.append((values.flatten() if values.ndim else values.repeat(flat.size))[kept])
-        _refuse_bad(survey(parts[-1]), values, lambda: True if real is None else real, name)
-    return Change(on_edges, flat[kept], *parts)
+        if part is not None:
+            values = as_numbers(part, name)
+            check_shape(values, name, (), places.shape)
+            part = values.reshape(-1)[kept] if values.ndim else values.repeat(kept.size)
+            _refuse_bad(survey(part), values, lambda: True if real is None else real, name)
+        parts.append(part)
+    return flat[kept], parts

@@ -1,0 +1,132 @@
+"""A grid with a sparse mask, such as the vessels of a scan, as the graph of its sites.
+
+Work on a grid costs the same inside and outside the mask. Here only the mask itself is read whole.
+"""
+
+import copy
+import math
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from minergy._arrays import Array, flat_for_kernel
+from minergy._jit import kernel, unsigned
+from minergy._run import require_memory
+from minergy.topology.base import Topology
+from minergy.topology.graph import MAX_EDGES, Graph
+from minergy.topology.grid import Grid
+
+FILL = 1 / 8  # a site of a graph takes 3 times as long as one of a grid in an easy cut, and 25 times in a hard one
+LEAST = 1 << 12  # on smaller grids nothing is gained
+
+
+@kernel
+def _join(inside: Array, sites: Array, step: int, walls: Array, recent: Array, ends: Array, count: int) -> int:
+    """Append the edges of one offset to the first `count`, and return how many there are then.
+
+    Each is found from its later end. `recent` is a ring of the nodes at the sites that were passed last.
+    """
+    ring, back, later = len(recent) - 1, abs(step), int(step > 0)
+    for node in range(len(sites) if step else 0):
+        site = sites[node]
+        recent[unsigned(site & ring)] = node
+        joined = (site >= back) & inside[unsigned(max(site - back, 0))]
+        for wall in range(len(walls)):
+            period = unsigned(walls[wall, 0])
+            joined &= unsigned(site) % period - unsigned(walls[wall, 1]) < period
+        ends[unsigned(2 * count + later)] = node
+        ends[unsigned(2 * count + 1 - later)] = recent[unsigned((site - back) & ring)]
+        count += joined
+    return count
+
+
+def _walls(grid: Grid, k: int) -> Array:
+    """For each inner axis along which offset k moves, in flat indices: the axis's period, and the move back."""
+    moves, sign = enumerate(grid.offsets[k].tolist()), 1 if grid.steps[k] > 0 else -1
+    rows = [(math.prod(grid.shape[i:]), sign * o * math.prod(grid.shape[i + 1 :])) for i, o in moves if i and o]
+    return np.array(rows, np.int64).reshape(-1, 2)
+
+
+class MaskGraph(Graph):
+    """The sites of a grid's mask, and the edges between them, both in the grid's order.
+
+    Attributes
+    ----------
+    sites, slots : where its nodes and edges lie in the grid.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        assert grid.mask is not None
+        inside = flat_for_kernel(grid.mask)
+        self.grid, self.sites = grid, np.flatnonzero(inside)
+        ends, starts = np.empty(2 * len(self.sites) * len(grid.steps), np.int32), [0] * (len(grid.steps) + 1)
+        for k, step in enumerate(grid.steps):
+            recent = np.empty(1 << abs(step).bit_length(), np.int32)
+            starts[k + 1] = _join(inside, self.sites, step, _walls(grid, k), recent, ends, starts[k])
+        super().__init__(len(self.sites), ends[: 2 * starts[-1]].reshape(-1, 2))
+        self.slots = self.sites.take(self.edges[:, 0])
+        for k in range(1, len(grid.steps)):
+            self.slots[starts[k] : starts[k + 1]] += k * grid.size
+
+    def site_name(self, site: int) -> str:
+        return self.grid.site_name(int(self.sites[site]))
+
+    def gather(self, values: Array) -> Array:
+        """A value per site of the grid, or an array for each, as one per node. A scalar stays one."""
+        return _at(values, self.sites, self.grid.shape)
+
+    def gather_edges(self, values: Array) -> Array:
+        """`gather`, for edges."""
+        return _at(values, self.slots, self.grid.edge_shape)
+
+    def scatter(self, values: Array, outside: float) -> Array:
+        """A value per node as one per site of the grid."""
+        return _placed(values, self.sites, self.grid.shape, outside)
+
+    def __reduce__(self) -> tuple[type, Any]:
+        return MaskGraph, (self.grid,)
+
+
+_MADE = WeakKeyDictionary[Grid, MaskGraph]()
+
+
+def mask_graph(topology: Topology) -> MaskGraph | None:
+    """The graph to work on in place of a grid, if its mask is sparse. It is kept for as long as the grid."""
+    if not isinstance(topology, Grid) or topology.mask is None or topology.size < LEAST:
+        return None
+    if (graph := _MADE.get(topology)) is not None:
+        return graph
+    count = int(np.count_nonzero(topology.mask))
+    if count > FILL * topology.size or count * len(topology.steps) > MAX_EDGES:
+        return None
+    require_memory(count * (12 + 32 * len(topology.steps)), "the graph of this mask")
+    graph = _MADE[topology] = MaskGraph(copy.copy(topology))  # the grid itself would never be let go
+    return graph
+
+
+def per_site(topology: Topology, values: Array, outside: float = 0) -> Array:
+    """A flat value per site in the shape that the user knows, which for a `MaskGraph` is its grid's."""
+    return topology.scatter(values, outside) if isinstance(topology, MaskGraph) else values.reshape(topology.shape)
+
+
+def per_edge(topology: Topology, values: Array) -> Array:
+    """`per_site`, for edges."""
+    if isinstance(topology, MaskGraph):
+        return _placed(values.reshape(-1), topology.slots, topology.grid.edge_shape, 0)
+    return values.reshape(topology.edge_shape)
+
+
+def _at(values: Array, places: Array, shape: tuple[int, ...]) -> Array:
+    """The entries at flat indices into the leading axes, which have this shape."""
+    if not values.ndim:
+        return values
+    if values.flags.c_contiguous:
+        return values.reshape(math.prod(shape), *values.shape[len(shape) :]).take(places, axis=0)
+    return np.ascontiguousarray(values[np.unravel_index(places, shape)])
+
+
+def _placed(values: Array, places: Array, shape: tuple[int, ...], outside: float) -> Array:
+    whole = np.full(shape, outside, values.dtype) if outside else np.zeros(shape, values.dtype)
+    whole.reshape(-1)[places] = values
+    return whole

@@ -11,6 +11,7 @@ from tests.brute_force import random_model
 def always(monkeypatch):
     monkeypatch.setattr(masked, "LEAST", 0)
     monkeypatch.setattr(masked, "FILL", 1)
+    monkeypatch.setattr(compact, "EARLY", 0)
 
 
 def test_the_compact_model_has_the_same_energies(always):
@@ -44,7 +45,7 @@ def test_a_sparse_mask_gives_the_result_of_the_grid(monkeypatch, solver, count, 
     assert result.labels is out
     assert np.array_equal(out, expected.labels)
     assert np.array_equal(result.proven, expected.proven)
-    assert (result.energy, result.status) == (expected.energy, expected.status)
+    assert (result.energy, result.status) == (pytest.approx(expected.energy, rel=1e-12), expected.status)
     assert result.bound <= result.energy == model.energy(out)
 
 
@@ -54,3 +55,23 @@ def test_errors_name_sites_of_the_grid():
     fixed[41, 0], fixed[41, 1] = 0, 1
     with pytest.raises(mg.InfeasibleError, match=r"\(41, [01]\)"):
         mg.minimize(model.replace(weights=np.inf, fixed=fixed), "cut")
+
+
+@pytest.mark.parametrize(("name", "place", "value", "message"), [
+    ("unary", (41, 0, 1), np.nan, r"unary\[41, 0, 1\] is nan"),
+    ("unary", (41, 0), np.inf, r"unary\[41, 0\] is inf for"),
+    ("weights", (1, 41, 0), -np.inf, r"weights\[1, 41, 0\] is -inf"),
+])  # fmt: skip
+def test_faults_count_inside_the_mask_only_and_are_named_there(name, place, value, message):
+    model = threads(2, floats=True)
+    costs = getattr(model, name).astype(float)
+    costs[~(model.topology.mask if name == "unary" else model.topology.edge_mask())] = value
+    assert model.replace(**{name: costs}).twin is not None
+    costs[place] = value
+    with pytest.raises(mg.InputError, match=message):
+        model.replace(**{name: costs})
+
+
+def test_weights_of_the_wrong_shape_are_refused():
+    with pytest.raises(mg.InputError, match=r"expected a scalar or shape \(4, 190, 200\)"):
+        threads(2).replace(weights=np.ones((190, 200)))

@@ -1,16 +1,39 @@
 """A model on a sparse mask, such as the vessels of a scan, as the same model on the graph of its sites."""
 
+import math
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from minergy.model.model import Model
+from minergy.errors import InputError, TooLargeError
 from minergy.model.potentials import Distance
 from minergy.topology.masked import MaskGraph, mask_graph
 
-__all__ = ["MaskGraph", "compacted"]
+if TYPE_CHECKING:
+    from minergy.model.model import Model
+
+__all__ = ["MaskGraph", "compacted", "early_twin"]
+
+EARLY = 1 << 26  # costs; larger models may be mapped from disk, and are not copied until a solver wants it
 
 
-def compacted(model: Model) -> Model | None:
+def early_twin(model: "Model") -> "Model | None":
+    """`compacted`, for a model yet to be checked. None for a faulty one, whose own checks name the grid's places."""
+    if model.topology.mask is None:
+        return None
+    shape, tables = model.topology.edge_shape, () if isinstance(model.pairwise, Distance) else model.pairwise.shape
+    if model.weights.shape not in ((), shape) or tables[:-2] not in ((), shape):
+        return None
+    try:
+        return compacted(model) if sum(map(math.prod, (shape, tables, model.unary.shape))) <= EARLY else None
+    except (InputError, TooLargeError):
+        return None
+
+
+def compacted(model: "Model") -> "Model | None":
     """The model on a `MaskGraph`, if its mask is sparse and its costs are in memory."""
+    if model.twin is not None:
+        return model.twin
     unary, pairwise, weights = model.unary, model.pairwise, model.weights
     if not (isinstance(unary, np.ndarray) and isinstance(weights, np.ndarray)):
         return None

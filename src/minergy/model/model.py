@@ -21,14 +21,17 @@ from minergy.model.checks import (
     checked_label_costs,
     checked_terms,
 )
+from minergy.model.compact import early_twin
 from minergy.model.costs import Costs, add_up, as_costs, read, weigh
 from minergy.model.potentials import Distance, Potts
 from minergy.model.sums import fits, sum_chosen, sum_distances
 from minergy.model.terms import Term
 from minergy.model.walk import block_weights, edge_block_size, edge_parts, fixed_in, site_parts
 from minergy.topology.base import EdgeBlock, Topology, Window, check_topology
+from minergy.topology.masked import MaskGraph
 
 _POTTS = Potts()
+_FINDINGS = "unary_extent", "weights_extent", "pairwise_extent", "integral"
 
 
 class Model:
@@ -55,6 +58,7 @@ class Model:
     label_costs : pairs of a sorted tuple of labels and a positive cost.
     unary_extent, pairwise_extent, weights_extent : the range of each kind of cost, and whether it holds inf.
     integral : whether every finite energy is a whole number.
+    twin : None, or the same model on the graph of a sparse mask.
 
     Examples
     --------
@@ -75,6 +79,7 @@ class Model:
     pairwise_extent: Extent
     weights_extent: Extent
     integral: bool
+    twin: "Model | None" = None
 
     def __init__(
         self,
@@ -108,6 +113,9 @@ class Model:
             terms=checked_terms(terms, topology, unary.shape[-1]),
         )
         fields["pins"] = None if fixed is None else checked_fixed(self, fixed)
+        if twin := early_twin(self):  # it has passed all checks, and reads nothing outside the mask
+            fields.update({name: getattr(twin, name) for name in _FINDINGS}, twin=twin)
+            return
         fields["unary_extent"], fields["weights_extent"], fields["pairwise_extent"] = checked_extents(self)
         fields["integral"] = (
             not (self.unary_extent.fractional or self.pairwise_extent.fractional or self.weights_extent.fractional)
@@ -151,6 +159,8 @@ class Model:
 
     def score(self, labels: Array) -> Number:
         """`energy`, for labels that are known to be valid. They are read by block, and so may be a store."""
+        if self.twin is not None and isinstance(self.twin.topology, MaskGraph):
+            return self.twin.score(self.twin.topology.gather(read(labels)))
         for window, real in () if self.pins is None else site_parts(self):
             if (((fixed := fixed_in(self, window, real)) >= 0) & (fixed != labels[window])).any():
                 return math.inf

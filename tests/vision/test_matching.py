@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from skimage import data as samples
 
+from minergy import minimize
 from minergy.io.images import read_image
 from minergy.vision import stereo, stereo_model
+from minergy.vision.match_costs import MatchCosts
 
 WALL, CARD = samples.grass()[:50, :90], samples.gravel()[:24, :24]
 
@@ -33,6 +35,23 @@ def test_two_disparities_are_one_cut():
     assert result.status == "optimal"
     assert result.energy == stereo_model(left, right, [3, 4]).energy(result.labels - 3)
     assert np.mean(result.labels == truth) > 0.97
+
+
+def test_the_default_encloses_the_optimum_and_a_tolerance_narrows_the_gap():
+    left, right = (picture[100:420:6, ::6] for picture in samples.stereo_motorcycle()[:2])
+    model, quick = stereo_model(left, right, 12, cap=None), stereo(left, right, 12, cap=None)
+    assert quick.solver == "passes"
+    assert quick.bound <= minimize(model, "layered").energy <= quick.energy == model.energy(quick.labels)
+    assert stereo(left, right, 12, tolerance=0.005).gap <= 0.005 < stereo(left, right, 12).gap < 0.1
+
+
+@pytest.mark.parametrize("shifts", [range(-20, 21), range(-7, 30, 3), range(5, 6), range(-60, 61, 60)])
+def test_any_window_of_any_range_has_the_same_costs(shifts):
+    pictures = np.random.default_rng(1).integers(0, 9, (2, 2, 5, 70))  # too small to have their exposure matched
+    every, some = (MatchCosts(*pictures, np.float32(pictures.swapaxes(0, 1) / 99), r) for r in (range(-60, 61), shifts))
+    expected = every[:][..., np.add(shifts, 60)]
+    for window in (np.s_[:], np.s_[1:3, 7:9], np.s_[4, 30:69, 1:], np.s_[:, 3:3]):
+        assert np.array_equal(some[window], expected[window])
 
 
 def test_costs_follow_their_definition():

@@ -22,11 +22,13 @@ def test_tiles_cover_each_pixel_once(shape):
     assert (counts == 1).all()
 
 
-def test_tiles_enclose_the_optimum():
+@pytest.mark.parametrize(("options", "share"), [({}, 0.9), ({"tolerance": 0.01}, 0.95)])
+def test_tiles_enclose_the_optimum(options, share):
     model = stereo_model(LEFT, RIGHT, 16, cap=None)
-    optimum, tiled = minimize(model, "layered").energy, stereo(LEFT, RIGHT, 16, cap=None, memory_limit=LIMIT)
+    optimum = minimize(model, "layered").energy
+    tiled = stereo(LEFT, RIGHT, 16, cap=None, memory_limit=LIMIT, **options)
     assert tiled.solver.startswith("tiles")
-    assert 0.95 * optimum < tiled.bound <= optimum <= tiled.energy < 1.01 * optimum
+    assert share * optimum < tiled.bound <= optimum <= tiled.energy < 1.01 * optimum
     assert tiled.energy == model.energy(tiled.labels)
 
 

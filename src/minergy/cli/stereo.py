@@ -14,7 +14,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_o
 @click.option("--first", default=0, show_default=True, help="The lowest disparity.")
 @click.option("-o", "--output", type=FILE, help="Write the disparities, in pixels: .png, .tif or .npy.")
 @click.option("--picture", type=FILE, help="Write them in colours, from blue (far) to yellow (near).")
-@click.option("--smoothness", default=14.0, show_default=True, help="The cost of a step of one disparity.")
+@click.option("--smoothness", default=12.0, show_default=True, help="The cost of a step of one disparity.")
 @click.option("--cap", default=4, show_default=True, help="The step beyond which a jump costs no more.")
 @click.option("--exact", is_flag=True, help="Find the global optimum of the energy without a cap.")
 @solver_option

@@ -1,55 +1,34 @@
 """Stereo: the disparity of each pixel of the left picture of a rectified pair.
 
-A match costs its difference in colour, up to a limit, plus the number of neighbours whose order of brightness it
-changes. The first is sharp at object borders. The second does not depend on exposure, so its best matches serve to
-equalise the two pictures first. Neighbouring disparities pay a truncated linear cost, which is lower where the left
-picture has contrast.
+Matches cost what `match_costs` says. Neighbouring disparities pay a truncated linear cost, which is lower where the
+left picture has contrast.
 
-Zabih and Woodfill, "Non-parametric local transforms for computing visual correspondence", ECCV 1994;
 Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", PAMI 2001.
 """
 
-from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_indices
-from minergy._jit import inline, kernel
+from minergy._arrays import as_indices
 from minergy._run import require_memory
-from minergy._survey import Extent
 from minergy.errors import InputError
-from minergy.model import Computed, Linear, Model
+from minergy.model import Linear, Model
 from minergy.solvers import Result, minimize
 from minergy.solvers.base import Solver
+from minergy.solvers.driver import SMALL
 from minergy.solvers.table import SOLVERS
 from minergy.topology import Grid
 from minergy.vision.contrast import contrast_weights
-from minergy.vision.pixels import BLOCK, as_picture, normalised, sample_sites
+from minergy.vision.match_costs import MatchCosts
+from minergy.vision.passes import Passes
+from minergy.vision.pixels import BLOCK, as_picture, normalised
 from minergy.vision.task import check_count, check_options, check_setting, memory_left, relabelled
 from minergy.vision.tiles import Tiles, working_bytes
 
-_RADIUS = 2  # of the census window, whose 24 comparisons cost 1 each
-_COLOUR_GAIN, _COLOUR_LIMIT = 200, 12  # the cost of a difference over the whole range of values, and its limit
-_UNSEEN = 17  # a match outside the right picture: worse than a good one, better than a wrong one
 _EDGE_FLOOR, _CAP = 0.2, 4
-_TONES, _MATCHES_PER_TONE = 16, 16  # the medians that a line is fitted through, and the fewest matches behind each
-_DISTINCT = 2.0  # tones nearer than this, in units of cost, say nothing about a gain
-
-
-class _Pair(NamedTuple):
-    """Both pictures: (channels, 2, height, width) colours in units of cost, and (2, height, width) census codes."""
-
-    colours: Array
-    codes: Array
-
-
-class _Volume(Computed):
-    """The costs of all matches. Knowing their range spares the model a pass over them."""
-
-    extent = Extent(0, _COLOUR_LIMIT + (2 * _RADIUS + 1) ** 2 - 1)
 
 
 def stereo(
@@ -57,7 +36,7 @@ def stereo(
     right: ArrayLike,
     disparities: int | range,
     *,
-    smoothness: float = 14,
+    smoothness: float = 12,
     cap: int | None = _CAP,
     exact: bool = False,
     channel_axis: int = -1,
@@ -75,6 +54,7 @@ def stereo(
     exact : find the global optimum of the energy without a cap.
     channel_axis : the axis of channels, if the pictures have three axes.
     **options : `solver`, `tolerance`, `time_limit`, `memory_limit`, `threads` and `callback`, as in `minimize`.
+        Without `solver` or `tolerance` it does a fixed amount of work, which leaves a gap of a few percent.
         A pair that is too large for `memory_limit` is matched in tiles, or if `exact` in windows.
 
     Returns
@@ -97,6 +77,9 @@ def stereo(
     room, size = memory_left(limit, held), model.topology.size
     solver = options.get("solver", "auto")
     solver = SOLVERS[solver]() if isinstance(solver, str) and solver in SOLVERS else solver
+    provable = len(shifts) <= 2 or size * len(shifts) <= SMALL
+    if isinstance(solver, Solver) and solver.name == "auto" and "tolerance" not in options and not provable:
+        solver = options["solver"] = Passes()
     if room is None or size * (working_bytes(len(shifts)) + 2 * len(shifts)) <= room:
         model, room = _in_memory(model), memory_left(limit, 2 * size * len(shifts) + 8 * size)
     elif isinstance(solver, Solver) and not solver.exact:
@@ -113,7 +96,7 @@ def stereo_model(
     right: ArrayLike,
     disparities: int | range,
     *,
-    smoothness: float = 14,
+    smoothness: float = 12,
     cap: int | None = _CAP,
     channel_axis: int = -1,
 ) -> Model:
@@ -143,45 +126,12 @@ def _lazy_model(
     needed = grid.size * (len(one) * (8 + max(2 * one.itemsize, 2 * other.itemsize, 4)) + 32)
     memory_left(limit, needed, f"preparing {grid.size:,} pixels")
 
-    planes = normalised(np.stack([one, other], axis=1))
+    both = np.empty((len(one), 2, *grid.shape), np.result_type(one, other))  # `stack` would keep channels interleaved
+    planes = normalised(np.stack([one, other], axis=1, out=both))
+    del both
     weights = contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, float(smoothness)), _EDGE_FLOOR)
-    planes *= np.float32(_COLOUR_GAIN / len(planes))
-    pair = _Pair(planes, np.stack([_census(picture.sum(axis=0, dtype=np.float64)) for picture in (one, other)]))
-    _match_exposure(pair, np.array(shifts))
-    volume = _Volume((*grid.shape, len(shifts)), np.int16, partial(_costs, pair, np.array(shifts)))
-    return Model(grid, volume, Linear(cap), weights), grid.size * 8 * (len(one) + 1) + weights.nbytes
-
-
-def _match_exposure(pair: _Pair, shifts: Array) -> None:
-    """Undo the right picture's gain and offset in place. In a smooth sky they would look like a large disparity."""
-    y, x, there = _surest_matches(pair.codes, shifts)
-    if len(x) < _TONES * _MATCHES_PER_TONE:
-        return
-    (height, width), (dy, dx) = pair.codes.shape[1:], np.indices((3, 3)).reshape(2, -1, 1) - 1
-    patches = [(y + dy).clip(0, height - 1) * width + (column + dx).clip(0, width - 1) for column in (x, there)]
-    for left, right in pair.colours:
-        wanted, found = left.take(patches[0]).mean(axis=0), right.take(patches[1]).mean(axis=0)
-        groups = np.argsort(wanted + found, kind="stable")[: len(x) // _TONES * _TONES].reshape(_TONES, -1)
-        tones, errors = np.median(np.stack([found, wanted - found])[:, groups], axis=-1)
-        rises, runs = np.subtract.outer(errors, errors), np.subtract.outer(tones, tones)
-        gain = np.median(rises[apart] / runs[apart]) if (apart := runs > _DISTINCT).any() else np.float32(0)
-        right *= 1 + gain
-        right += np.median(errors - gain * tones)
-
-
-def _surest_matches(codes: Array, shifts: Array) -> tuple[Array, Array, Array]:
-    """The row and both columns of the quarter of a sample that the census alone matches best."""
-    height, width = codes.shape[1:]
-    y, x = np.divmod(sample_sites(height * width), width)
-    textured = codes[0, y, x] != 0  # what is burnt out matches anywhere
-    y, x = y[textured], x[textured]
-    own, there, fewest = codes[0, y, x], np.zeros_like(x), np.full(len(x), 255, np.uint8)
-    for shift in shifts:
-        columns = (x - shift).clip(0, width - 1)
-        changes = np.bitwise_count(own ^ codes[1].take(y * width + columns))
-        there, fewest = np.where(changes < fewest, columns, there), np.minimum(changes, fewest)
-    best = np.argsort(fewest, kind="stable")[: len(x) // 4]
-    return y[best], x[best], there[best]
+    model = Model(grid, MatchCosts(one, other, planes, shifts), Linear(cap), weights)
+    return model, grid.size * 8 * (len(one) + 1) + weights.nbytes
 
 
 def _in_memory(model: Model) -> Model:
@@ -191,12 +141,6 @@ def _in_memory(model: Model) -> Model:
     for window in model.topology.site_blocks(max(16 * BLOCK // count, 1)):
         unary[window] = model.unary[window]
     return model.replace(unary=unary)
-
-
-def _costs(pair: _Pair, shifts: Array, window: tuple[slice, ...]) -> Array:
-    costs = np.empty([span.stop - span.start for span in window], np.int16)
-    _match(pair, window[0].start, window[1].start, shifts[window[2]], costs)
-    return costs
 
 
 def _as_range(disparities: Any) -> range:
@@ -212,41 +156,3 @@ def _as_range(disparities: Any) -> range:
     if not shifts or shifts.step < 0:
         raise InputError(f"disparities is {disparities!r:.60}; pass their number, or a rising range(first, last + 1)")
     return shifts
-
-
-def _census(grey: Array) -> Array:
-    """One bit for each neighbour in the window: whether it is darker than the centre."""
-    padded, codes = np.pad(grey, _RADIUS, mode="edge"), np.zeros(grey.shape, np.uint32)
-    for dy, dx in np.ndindex(2 * _RADIUS + 1, 2 * _RADIUS + 1):
-        codes += codes
-        codes += padded[dy : dy + grey.shape[0], dx : dx + grey.shape[1]] < grey
-    return codes
-
-
-@inline
-def _ones(word: Any) -> Any:
-    """The number of set bits, in the form that LLVM turns into one instruction."""
-    count = 0
-    while word:
-        word &= word - 1
-        count += 1
-    return count
-
-
-@kernel
-def _match(pair: _Pair, top: int, left: int, shifts: Array, costs: Array) -> None:
-    """The costs of a window whose first pixel is (top, left)."""
-    (channels, _, _, width), colours, codes = pair.colours.shape, pair.colours, pair.codes
-    for row in range(np.uint64(costs.shape[0])):
-        for column in range(np.uint64(costs.shape[1])):
-            y, x = row + np.uint64(top), column + np.uint64(left)
-            for label in range(np.uint64(len(shifts))):
-                there = np.uint64(np.int64(x) - shifts[label])  # a negative column wraps round to beyond the width
-                if there < np.uint64(width):
-                    difference = np.float32(0.5)
-                    for c in range(np.uint64(channels)):
-                        difference += abs(colours[c, 0, y, x] - colours[c, 1, y, there])
-                    changes = _ones(np.int64(codes[0, y, x] ^ codes[1, y, there]))
-                    costs[row, column, label] = min(int(difference), _COLOUR_LIMIT) + changes
-                else:
-                    costs[row, column, label] = _UNSEEN

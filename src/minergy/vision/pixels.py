@@ -99,7 +99,8 @@ def rescaled(channels: Array, ranges: list[tuple[float, float]]) -> Array:
     for plane, (channel, low, high) in zip(planes, varying, strict=False):
         exact = np.float32 if channel.itemsize <= 2 else np.float64
         with np.errstate(over="ignore"):
-            np.divide(np.subtract(channel, low, dtype=exact), high - low, out=plane, casting="same_kind")
+            shifted = np.subtract(channel, low, dtype=exact, out=plane if exact is np.float32 else None)
+            np.divide(shifted, high - low, out=plane, casting="same_kind")
         np.clip(plane, -_FARTHEST, _FARTHEST, out=plane)
     return planes
 

@@ -34,6 +34,12 @@ PROBLEMS = {
 }
 
 
+def loaded(model, threads):
+    state = Messages(model, Run(threads))
+    exhaust(state.load())
+    return state
+
+
 def iterations():
     table = Table(
         "TRW-S iterations in the time that bkgco's expansion takes to converge",
@@ -42,9 +48,9 @@ def iterations():
     for name, make in PROBLEMS.items():
         problem = make()
         model = problem.model()
-        states = [Messages(model, Run(threads)) for threads in (1, 2)]
+        states = [loaded(model, threads) for threads in (1, 2)]
         (ours, _), (paired, _), (setup, _) = race(
-            *(lambda state=state: exhaust(state.iterate()) for state in states), lambda m=model: Messages(m, Run(1))
+            *(lambda state=state: exhaust(state.iterate()) for state in states), lambda m=model: loaded(m, 1)
         )
         ((theirs, energy),) = race(problem.peer("expansion"), rounds=1)
         assert 0.98 * energy < states[0].bound <= energy

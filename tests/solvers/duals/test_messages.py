@@ -36,6 +36,12 @@ def plain_bound(model, chains, iterations):
     return bound
 
 
+def loaded(model, threads):
+    state = Messages(model, Run(threads))
+    exhaust(state.load())
+    return state
+
+
 def bounds_of(state, iterations):
     found = []
     for way in [1, -1] * iterations:
@@ -70,7 +76,7 @@ def test_each_kind_of_message_gives_the_bound_of_plain_trws(grid, labels, pairwi
     model = mg.Model(grid, rng.integers(0, 40, (*grid.shape, labels)) * labels // 5, pairwise, weights)
     if grid.mask is not None:
         model = model.replace(unary=model.unary * grid.mask[..., None])
-    state = Messages(model, Run(1))
+    state = loaded(model, 1)
     found = bounds_of(state, 3)
     assert found == sorted(found)
     assert found[-1] == pytest.approx(plain_bound(model, len(grid.offsets), 3), rel=3e-3)
@@ -85,7 +91,7 @@ def test_graphs_give_the_bound_of_plain_trws(labels):
     edges = rng.integers(0, 15, (40, 2))
     graph = mg.Graph(15, edges[edges[:, 0] != edges[:, 1]])
     model = mg.Model(graph, rng.random((15, labels)) * 9, mg.Linear(2.5), rng.random(graph.edge_shape))
-    assert bounds_of(Messages(model, Run(1)), 3)[-1] == pytest.approx(plain_bound(model, None, 3), rel=1e-4)
+    assert bounds_of(loaded(model, 1), 3)[-1] == pytest.approx(plain_bound(model, None, 3), rel=1e-4)
 
 
 @pytest.mark.usefixtures("all_large")
@@ -95,7 +101,7 @@ def test_sixteen_bits_give_true_bounds_that_never_fall():
         grid = mg.Grid((2, 2, 2), mask=np.arange(8).reshape(2, 2, 2) % 3 != seed % 3)
         unary = np.where(rng.random((2, 2, 2, 5)) < [0, 0.2, 0.2, 0.2, 0.2], np.inf, rng.normal(0, 9, (2, 2, 2, 5)))
         model = mg.Model(grid, unary, weights=rng.random(grid.edge_shape) * 9)
-        state = Messages(model, Run(1))
+        state = loaded(model, 1)
         found, best = bounds_of(state, 12), optima(model)[0]
         assert state.rounded.bits == 16
         assert found == sorted(found)
@@ -112,7 +118,32 @@ def test_threads_do_not_change_a_message(kind):
         "graph": (mg.Graph(3000, rng.integers(0, 3000, (6000, 2))), 5),
     }[kind]
     model = mg.Model(topology, rng.integers(0, 30, (*topology.shape, labels)), weights=9)
-    alone, shared = Messages(model, Run(1)), Messages(model, Run(3))
+    alone, shared = loaded(model, 1), loaded(model, 3)
     assert len(shared._rooms) == 3
     assert bounds_of(alone, 2) == bounds_of(shared, 2)
     assert np.array_equal(alone.values, shared.values)
+
+
+@pytest.mark.parametrize("pairwise", [mg.Potts(), mg.Linear(12), "table"], ids=repr)
+def test_polishing_ends_where_no_single_site_gains_and_keeps_the_bound(pairwise):
+    rng = np.random.default_rng(0)
+    graph = mg.Graph(12, rng.integers(0, 12, (30, 2)))
+    pairwise = rng.integers(-3, 9, (20, 20)) if isinstance(pairwise, str) else pairwise
+    model = mg.Model(graph, rng.integers(0, 30, (12, 20)), pairwise, rng.integers(1, 6, 30))
+    state, labels = loaded(model, 1), rng.integers(0, 20, 12, np.int32)
+    bound, energies = bounds_of(state, 1)[-1], [np.inf, model.energy(labels)]
+    while energies[-1] < energies[-2]:
+        exhaust(state.polish(labels, 0))
+        energies.append(model.energy(labels))
+    assert state.bound == bound
+    assert energies[-1] == energies[-2] < energies[1]
+    assert mg.minimize(model, "icm", init=labels).energy == energies[-1]
+
+
+@pytest.mark.usefixtures("all_large")
+def test_short_costs_are_rounded_like_long_ones():
+    unary = np.random.default_rng(0).integers(-(2**15), 2**15, (6, 5, 5)) >> np.arange(0, 15, 3)
+    short, long = (loaded(mg.Model(mg.Grid((6, 5)), unary.astype(t), weights=90), 1) for t in (np.int16, np.int64))
+    assert short.rounded.bits == 16
+    assert np.array_equal(short.rounded.costs.unary, long.rounded.costs.unary)
+    assert short.rounded.constant == long.rounded.constant

@@ -1,6 +1,7 @@
 import numpy as np
 
 import minergy as mg
+from minergy._finish import finish
 from minergy.solvers.duals.schedule import plan
 from minergy.solvers.duals.wiring import Wiring
 
@@ -13,6 +14,7 @@ def test_every_edge_is_met_at_its_earlier_end_first_by_any_number_of_threads():
         offsets = rng.integers(-2 * (seed % 3 > 0), 3, (3, len(shape)))
         grid = mg.Grid(shape, offsets=offsets[offsets.any(axis=1)])
         wiring = Wiring(grid, implicit=seed % 5 > 0)
+        finish(wiring.load())
         (order, runs), threads = plan(wiring, int(rng.integers(1, 5)), 4, 200)
         position, run = np.argsort(order), np.full(grid.size, -1)
         assert np.array_equal(np.sort(order), np.arange(grid.size))

@@ -96,12 +96,14 @@ class Campaign:
         fixed = self.narrowed.fixed
         self.narrowed = self.narrowed.replace(fixed=labels if fixed is None else np.where(fixed >= 0, fixed, labels))
 
-    def keep_only(self, candidates_at: Callable[[Number], Array]) -> Iterator[Step]:
-        """Narrow the model to the labels that a labelling no worse than the best so far may use."""
+    def keep_only(self, candidates_at: Callable[[Number], Array], per_site: float = math.inf) -> Iterator[Step]:
+        """Narrow the model to the labels that a labelling as good as the best may use, if at most so many remain."""
         assert self.labels is not None
         with suppress(TooLargeError):
             self.job.run.require_memory(24 * math.prod(self.model.unary.shape), "narrowing the model")
             candidates = candidates_at(self.energy)
+            if np.count_nonzero(candidates) > per_site * self.model.topology.size:
+                return
             if self.model.unary.dtype.kind == "f" or energy_range(self.model) < 2**53:
                 unary = np.where(candidates, read(self.narrowed.unary).astype(np.float64), np.inf)
                 self.narrowed = self.narrowed.replace(unary=unary)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from minergy._arrays import Array
-from minergy.model import BinaryTerm, Factor, Model, Potts
+from minergy.model import BinaryTerm, Distance, Factor, Model, Potts
 from minergy.solvers.auto.campaign import Campaign, Stages
 from minergy.solvers.auto.searches import anneal, has_bans, lns, satisfy, until_deadline
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
@@ -17,6 +17,7 @@ from minergy.solvers.bounds.trust_region import TrustRegion
 from minergy.solvers.common import largest_cost
 from minergy.solvers.continuous.mincut import Continuous
 from minergy.solvers.duals.relaxation import Relaxation
+from minergy.solvers.duals.rounded import LARGE
 from minergy.solvers.duals.trws import Trws
 from minergy.solvers.exact.bit_codes import BitCodes
 from minergy.solvers.exact.cut import MinCut
@@ -35,6 +36,7 @@ FEW_SITES = 2**14
 """Up to here, looking for an elimination order costs little beside the rest."""
 FEW_COSTS = 2**18
 """Up to so many unary costs, every method is worth its time."""
+FEW_CANDIDATES = 2
 NARROW_GAP, WIDE_GAP = 0.001, 0.05
 FIRST_ITERATIONS, MOST_ITERATIONS = 8, 250
 
@@ -84,7 +86,7 @@ def _stages(campaign: Campaign) -> Stages:
     elif extras_obstacle(model, Factor):
         yield from _with_label_costs_or_cliques(campaign)
     else:
-        if model.topology.size <= FEW_SITES:
+        if model.topology.size <= FEW_SITES and _eliminates_first(campaign):
             yield campaign.run(QUICK)
         if is_puzzle := has_bans(model) and not largest_cost(model):
             yield from satisfy(campaign)
@@ -94,6 +96,12 @@ def _stages(campaign: Campaign) -> Stages:
             yield from (_binary if Qpbo().obstacle(model) is None else _many_labels)(campaign)
         if campaign.has_deadline:
             yield from until_deadline(campaign)
+
+
+def _eliminates_first(campaign: Campaign) -> bool:
+    """On a large pairwise model, messages or a cut mostly reach the tolerance before an order is even found."""
+    model = campaign.model
+    return not campaign.job.tolerance or math.prod(model.unary.shape) < LARGE or bool(model.terms) or has_bans(model)
 
 
 def _with_label_costs_or_cliques(campaign: Campaign) -> Stages:
@@ -131,14 +139,20 @@ def _binary(campaign: Campaign) -> Stages:
     yield campaign.run(Qpbo())
     yield campaign.run(QUICK)
     yield campaign.run(Anneal(effort=0.05))
-    yield campaign.run(THOROUGH)
-    yield lns(campaign, 0.5)
-    yield campaign.run(Semidefinite(sweeps=512), until_done=True)
     topology = campaign.model.topology
     is_sparse = math.prod(topology.edge_shape) <= 4 * topology.size  # else cycles are too many
     untried = [Trws(iterations=50, tighten=True)] if is_sparse and _is_patient(campaign) else []
-    if untried and 0 < campaign.excess <= WIDE_GAP * abs(campaign.energy) and campaign.job.tolerance:
-        yield campaign.run(untried.pop(), until_done=True)  # the labels are good, and it is the bound that lags
+
+    def cycles_if_near() -> Stages:
+        """The labels are good, and it is the bound that lags."""
+        if untried and campaign.job.tolerance and 0 < campaign.excess <= WIDE_GAP * abs(campaign.energy) < math.inf:
+            yield campaign.run(untried.pop(), until_done=True)
+
+    yield from cycles_if_near()
+    yield campaign.run(THOROUGH)
+    yield lns(campaign, 0.5)
+    yield campaign.run(Semidefinite(sweeps=512), until_done=True)
+    yield from cycles_if_near()
     yield campaign.run(Anneal(), until_done=True)
     if untried and not (_is_hopeless(campaign) and topology.size > FEW_SITES // 16):
         yield campaign.run(untried.pop(), until_done=True)
@@ -183,6 +197,15 @@ def _narrow_and_eliminate(campaign: Campaign, relaxation: Relaxation) -> Stages:
     yield campaign.run(THOROUGH)
 
 
+def _try_the_few_left(campaign: Campaign, relaxation: Relaxation) -> Stages:
+    """A narrow gap rules out most labels of a small model long before the bound stalls."""
+    before = campaign.narrowed
+    if before.topology.size <= FEW_SITES and campaign.energy < math.inf and _is_patient(campaign):
+        yield campaign.keep_only(relaxation.candidates, per_site=FEW_CANDIDATES)
+    if campaign.narrowed is not before:
+        yield campaign.run(QUICK)
+
+
 def _many_labels(campaign: Campaign) -> Stages:
     """Messages give a bound, and a start that one cycle of moves takes below where moves alone converge."""
     model = campaign.model
@@ -190,7 +213,8 @@ def _many_labels(campaign: Campaign) -> Stages:
     if is_submodular and (not campaign.job.tolerance or _layers_are_cheap(model)):
         yield from _in_layers(campaign)
         is_submodular = False  # they have had their turn
-    if not isinstance(model.pairwise, Potts) and math.prod(model.unary.shape) <= FEW_COSTS:
+    is_plain = isinstance(model.pairwise, Distance) and (isinstance(model.pairwise, Potts) or model.n_labels > 8)
+    if not is_plain and math.prod(model.unary.shape) <= FEW_COSTS:
         yield campaign.run(BitCodes())
     relaxation, tolerance = Relaxation(campaign.model, campaign.job.run), campaign.job.tolerance or 0.01
 
@@ -215,6 +239,8 @@ def _many_labels(campaign: Campaign) -> Stages:
         yield from campaign.run(Expansion(cycles=1))
 
     yield opening()
+    if model.topology.size <= FEW_SITES and not _eliminates_first(campaign):
+        yield campaign.run(QUICK)
     if campaign.energy == math.inf:
         if model.topology.size <= FEW_SITES:
             yield campaign.run(MODERATE)
@@ -228,6 +254,7 @@ def _many_labels(campaign: Campaign) -> Stages:
     while relaxation.iterations < MOST_ITERATIONS and not relaxation.stalled:
         yield messages(relaxation.iterations // 2)
         yield messages(relaxation.iterations // 3)
+        yield from _try_the_few_left(campaign, relaxation)
         yield _polish_and_fuse(campaign, relaxation.labels)
         if not _is_patient(campaign) and (relaxation.iterations >= 128 or 4 * prospect() < campaign.excess):
             break

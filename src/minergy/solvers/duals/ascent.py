@@ -106,6 +106,9 @@ class Ascent:
             if left:
                 yield Step(bound=self.bound)
         self.gain = (self.bound - before) / count if before > -math.inf else math.inf
+        yield from self._finish(labels)
+
+    def _finish(self, labels: Array) -> Iterator[Step]:
         yield self.offer(labels)
 
     def batches(self, iterations: int) -> Iterator[int]:

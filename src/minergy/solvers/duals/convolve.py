@@ -191,25 +191,27 @@ def _send_wedge(pairs: Band, layout: Layout, room: Room, edge: int, way: int, ou
 
 @specialise(send, Cone)
 def _send_cone(pairs: Band, layout: Layout, room: Room, edge: int, way: int, out: Array, item: int) -> int:
-    """Sweep up and then down the labels; within a vector, by steps of 1, 2, 4 and 8."""
+    """Sweep up and then down the labels, by steps of 1, 2, 4, 8 and 16. Only the last waits for the vector before."""
     h, top, weight = room.h, signed(pairs.tops[unsigned(edge)]), signed(pairs.weights[unsigned(edge)])
     low, last = _truncate(layout, h, top), (len(layout.chunks) - 1) * LANES
-    two, four, eight = min(2 * weight, top), min(4 * weight, top), min(8 * weight, top)
-    done = like(top, h)
+    two, four, eight, far = min(2 * weight, top), min(4 * weight, top), min(8 * weight, top), min(16 * weight, top)
+    a = b = c = d = done = like(top, h)
     for at in range(0, last + 1, LANES):
         x = load(h, at)
-        x = least(x, from_left(x, done, 1) + weight)
-        x = least(x, from_left(x, done, 2) + two)
-        x = least(x, from_left(x, done, 4) + four)
-        done = least(x, from_left(x, done, 8) + eight)
+        x, a = least(x, from_left(x, a, 1) + weight), x
+        x, b = least(x, from_left(x, b, 2) + two), x
+        x, c = least(x, from_left(x, c, 4) + four), x
+        x, d = least(x, from_left(x, d, 8) + eight), x
+        done = least(x, done + far)
         store(h, at, done)
-    done = like(top, h)
+    a = b = c = d = done = like(top, h)
     for at in range(last, -1, -LANES):
         x = load(h, at)
-        x = least(x, from_right(x, done, 1) + weight)
-        x = least(x, from_right(x, done, 2) + two)
-        x = least(x, from_right(x, done, 4) + four)
-        done = least(x, from_right(x, done, 8) + eight)
+        x, a = least(x, from_right(x, a, 1) + weight), x
+        x, b = least(x, from_right(x, b, 2) + two), x
+        x, c = least(x, from_right(x, c, 4) + four), x
+        x, d = least(x, from_right(x, d, 8) + eight), x
+        done = least(x, done + far)
         put(layout, out, item, at // LANES, done)
     return low
 

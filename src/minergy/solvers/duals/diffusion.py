@@ -53,7 +53,7 @@ def _visit(task: Spread, c: Costs, added: Array, room: Room, site: int) -> int:
     start_belief(c, site, room.belief)
     _take_in(c, added, room, site, task.way)
     if len(task.labels):
-        choose_label(c, room, site, task.way, task.labels)
+        choose_label(c, room, site, task.way, task.labels, 1)
     edges = _take_in(c, added, room, site, -task.way)
     low, parts = smallest(c.layout, room.belief), 1 + count(c.links, site, 1) + count(c.links, site, -1)
     for way in (1, -1):
@@ -71,9 +71,10 @@ def _spread(c: Costs, added: Array, task: Spread, spare: Room, plan: Schedule, c
 
 
 class _Diffusing(Messages):
-    def __init__(self, model: Model, run: Run) -> None:
-        # One thread: both ends write to a grid's edges of weight zero, which the schedule does not keep apart.
-        super().__init__(model, Run(1, memory_limit=run.memory_limit), bits=32, copies=3)
+    bits, copies = 32, 3
+
+    def load(self) -> Iterator[Step]:
+        yield from super().load()
         self.values = self.vectors(2 * self.rounded.wiring.size)
         self.values += self.rounded.costs.top
 
@@ -95,4 +96,7 @@ class Diffusion(Iterative):
     name: ClassVar[str] = "diffusion"
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        return Ascent(model).climb(_Diffusing(model, job.run), self.iterations)
+        # One thread: both ends write to a grid's edges of weight zero, which the schedule does not keep apart.
+        messages = _Diffusing(model, Run(1, memory_limit=job.run.memory_limit))
+        yield from messages.load()
+        yield from Ascent(model).climb(messages, self.iterations)

@@ -11,6 +11,7 @@ from minergy._jit.vector import LANES
 from minergy._run import Run
 from minergy.model import Model
 from minergy.solvers.base import TICK, Step
+from minergy.solvers.common import ticking
 from minergy.solvers.duals.convolve import Band, Room, Tables, Wedge
 from minergy.solvers.duals.rounded import Rounded, aligned_zeros
 from minergy.solvers.duals.schedule import plan
@@ -20,20 +21,31 @@ SLICE = 1 << 22
 """Vector operations between two looks at the clock."""
 GRAIN = 1 << 9
 """Vector operations that are worth handing to a thread."""
+MOST_POLISHES = 4
+
+_NO_LABELS = np.empty(0, np.int32)
 
 
 class Messages:
-    """A vector for each edge of a model, at first zero. The arguments are those of `Rounded`.
+    """A vector for each edge of a model, at first zero. It is ready after `load`.
 
     Attributes
     ----------
+    bits, copies : the narrowest lanes that a method can use, and the vectors per edge that it keeps.
     total : the bound of the last pass, in the units of the rounded costs.
     effort : about how many vector operations a pass takes.
     """
 
-    def __init__(self, model: Model, run: Run, bits: int = 16, copies: int = 1) -> None:
+    bits, copies = 16, 1
+
+    def __init__(self, model: Model, run: Run) -> None:
         self.model, self.run = model, run
-        self._prepare(Rounded(model, run, bits, copies))
+
+    def load(self) -> Iterator[Step]:
+        """Round the model, and plan the passes."""
+        rounded = Rounded(self.model, self.run, self.bits, self.copies)
+        yield from ticking(rounded.load())
+        self._prepare(rounded)
 
     def _prepare(self, rounded: Rounded) -> None:
         self.rounded, model, run = rounded, self.model, self.run
@@ -78,12 +90,21 @@ class Messages:
             self.run.map(lambda room: visit(costs, self.values, task, room, self._plan, counters, stop), self._rooms)  # noqa: B023
         self.total = (int(counters[HIGH]) << 32) + int(counters[LOW])
 
-    def sweep(self, way: int, whole: bool = False, **outputs: Any) -> Iterator[Step]:
-        """One pass of TRW-S; see `Pass` for the arguments. Passes must take turns in direction."""
+    def sweep(self, way: int, whole: bool = False, polish: bool = False, **outputs: Array) -> Iterator[Step]:
+        """One pass; see `Pass` for the arguments. Those that send messages must take turns in direction."""
         nothing = self.values[:0]
-        records = (0,) * bool(outputs.keys() - {"labels"})
-        task = Pass(way, (0,) * whole, records, np.empty(0, np.int32), nothing, nothing)._replace(**outputs)
-        return self.visit_all(sweep, task)
+        arrays = {"labels": _NO_LABELS, "beliefs": nothing, "inputs": nothing} | outputs
+        return self.visit_all(sweep, Pass(way, (0,) * whole, polish, **arrays))
+
+    def polish(self, labels: Array, enough: float) -> Iterator[Step]:
+        """Sweeps of ICM over flat labels, until one gains no more than `enough`."""
+        total = self.total
+        for turn in range(MOST_POLISHES):
+            yield from self.sweep((-1) ** turn, polish=True, labels=labels)
+            gain, self.total = self.total / self.rounded.scale, total
+            if gain <= enough:
+                return
+            yield TICK
 
     def iterate(self, labels: Array | None = None) -> Iterator[Step]:
         """One iteration of TRW-S."""
@@ -92,12 +113,14 @@ class Messages:
     def round_trip(self, labels: Array | None, whole: bool) -> Iterator[Step]:
         """A pass forwards and one backwards, which fills the flat array `labels` if there is one."""
         yield from self.sweep(1, whole)
-        yield from self.sweep(-1, whole, **({} if labels is None else {"labels": labels}))
+        yield from self.sweep(-1, whole, labels=_NO_LABELS if labels is None else labels)
 
-    def widen(self, bits: int, ceiling: float = math.inf) -> None:
+    def widen(self, bits: int, ceiling: float = math.inf) -> Iterator[Step]:
         """Round the model again, in wider lanes or under a lower ceiling, and keep the messages."""
         values, scale = self.values, self.rounded.scale
-        self._prepare(Rounded(self.model, self.run, bits, ceiling=ceiling))
+        finer = Rounded(self.model, self.run, bits, ceiling=ceiling, wiring=self.rounded.wiring)
+        yield from ticking(finer.load())
+        self._prepare(finer)
         highest = self.rounded.costs.top * (scale / self.rounded.scale)
         if ceiling < math.inf:
             np.minimum(values, int(highest), out=values)

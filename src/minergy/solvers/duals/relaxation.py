@@ -56,12 +56,10 @@ class Relaxation(Ascent):
         self._cramped = False
 
     def _prepare(self) -> Iterator[Step]:
-        if self._state is None and self.model.terms:
-            clusters = Clusters(self.model, self.run)
-            yield from clusters.load()
-            self._state = clusters
-        elif self._state is None:
-            self._state = Messages(self.model, self.run)
+        if self._state is None:
+            state = (Clusters if self.model.terms else Messages)(self.model, self.run)
+            yield from state.load()
+            self._state = state
 
     @property
     def state(self) -> Messages | Clusters:
@@ -74,8 +72,14 @@ class Relaxation(Ascent):
         """Exactly `count` iterations, of which only the last reads off labels. It may be left unfinished."""
         check_iterations(count)
         yield from self._prepare()
-        self._refine()
+        yield from self._refine()
         yield from self.advance(self.state, count)
+
+    def _finish(self, labels: Array) -> Iterator[Step]:
+        """Beliefs stay nearly tied for long, most of all at a hub, and labels read from them disagree needlessly."""
+        if isinstance(self._state, Messages) and self.labels is not None:  # the first labels are often good enough
+            yield from self._state.polish(labels.reshape(-1), (self.energy - self.bound) / 16)
+        yield self.offer(labels)
 
     def steps(self, iterations: int) -> Iterator[Step]:
         """Go on until the gap closes, the bound stalls or `iterations` more are done, with labels now and then."""
@@ -96,15 +100,15 @@ class Relaxation(Ascent):
             return None
         rounded = self._state.rounded
         unit = self.model.topology.size / rounded.scale
-        if rounded.bits < 64 and self.gain < NOISE * unit and self.gap < 2**10 * unit:
+        if rounded.bits < 64 and self.gain < NOISE * unit and self.gap < 8 * rounded.error:
             return 2 * rounded.bits, rounded.ceiling
         ceiling = 2 * (self.energy - rounded.constant)  # no better labelling holds a dearer pair
         return (rounded.bits, ceiling) if 0 < ceiling < min(rounded.highest, rounded.ceiling) / 2**10 else None
 
-    def _refine(self) -> None:
+    def _refine(self) -> Iterator[Step]:
         if isinstance(self._state, Messages) and (finer := self._finer()):
             try:
-                self._state.widen(*finer)
+                yield from self._state.widen(*finer)
             except TooLargeError:  # the narrow lanes still give a true bound
                 self._cramped = True
 

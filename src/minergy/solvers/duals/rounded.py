@@ -5,6 +5,7 @@ can ever save is cut to that level, which absorbs inf and `fixed` and changes no
 """
 
 import math
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,10 @@ from minergy.solvers.duals.convolve import Band, Cone, Layout, Pairs, Parabola, 
 from minergy.solvers.duals.rounding import round_tables, round_unary
 from minergy.solvers.duals.wiring import UNROLLED, Links, Wiring
 
-LARGE = 1 << 15
+LARGE = 1 << 13
 """From so many unary costs on, kernels that are compiled for the model's own sizes and for narrow lanes pay off."""
 RESOLUTION = 128
-"""A lane type suffices if a typical edge costs so many units."""
+"""A lane type suffices if a typical edge costs so many units, or a quarter of that if no cost is rounded."""
 WRITTEN_OUT = 1 << 21
 """A shared table is multiplied out by the weights if that gives at most so many entries."""
 
@@ -72,31 +73,47 @@ class Rounded:
     """A model's unary and pairwise costs in the narrowest lanes, of at least `bits`, that resolve them.
 
     `copies` is the number of vectors per edge that the caller will allocate. Pair costs are cut off at `ceiling`.
+    An earlier rounding's `wiring` can be used again. It is ready after `load`.
 
     Attributes
     ----------
     costs : the arrays, in units of 1 / `scale`, a power of two.
     constant : what the minima add up to.
     highest : the largest pair cost, in the model's units.
+    error : the most that rounding takes off the energy of a labelling, in the model's units.
     limit : the level at which unary costs are cut off, in units.
     width : the stored values per site or edge.
     """
 
-    def __init__(self, model: Model, run: Run, bits: int = 16, copies: int = 1, ceiling: float = math.inf) -> None:
+    def __init__(
+        self,
+        model: Model,
+        run: Run,
+        bits: int = 16,
+        copies: int = 1,
+        ceiling: float = math.inf,
+        wiring: Wiring | None = None,
+    ) -> None:
         self.model, self.run, self.copies, self.ceiling = model, run, copies, ceiling
-        topology, labels = model.topology, model.n_labels
-        large = topology.size * labels >= LARGE
-        self.bits = bits if large else 64
-        lanes = next(n for n in ((4, 8, LANES) if large else (4, LANES)) if n >= min(labels, LANES))
-        chunks = -(-labels // LANES)
-        self.width, self.constant, self._mass = lanes * chunks, 0.0, 0.0
+        labels = model.n_labels
+        self._large = model.topology.size * labels >= LARGE
+        self.bits = bits if self._large else 64
+        lanes, chunks = next(n for n in (4, 8, LANES) if n >= min(labels, LANES)), -(-labels // LANES)
+        unrolled = chunks <= (UNROLLED if self._large else 1)
+        self._layout = Layout((0,) * lanes, (0,) * chunks if unrolled else np.zeros(chunks, np.int8), labels)
+        self.width, self.constant, self._mass, self._edge_error = lanes * chunks, 0.0, 0.0, 1.0
+        self.wiring = wiring or Wiring(model.topology, implicit=self._large)
+
+    def load(self) -> Generator[None, None, None]:
+        """Round the costs."""
+        model = self.model
         self._require(0)
-        self.wiring = Wiring(topology, implicit=large)
+        yield from self.wiring.load()
         convex = isinstance(model.pairwise, Distance) and model.weights_extent.low == 0
-        pairs = self._band() if convex and (large or labels > LANES) else self._tables()
-        unrolled = chunks <= (UNROLLED if large else 1)
-        layout = Layout((0,) * lanes, (0,) * chunks if unrolled else np.zeros(chunks, np.int8), labels)
-        self.costs = Costs(self.wiring.links, pairs, layout, self._unary(layout), int(self.highest * self.scale))
+        pairs = self._band() if convex else (yield from self._tables())
+        unary = yield from self._unary(self._layout)
+        self.costs = Costs(self.wiring.links, pairs, self._layout, unary, int(self.highest * self.scale))
+        self.error = (model.topology.size + self.wiring.size * self._edge_error) / self.scale
 
     def bound(self, total: Any) -> Any:
         """A bound on the rounded costs as one on the model's, less a margin for floating-point sums if any."""
@@ -116,7 +133,8 @@ class Rounded:
         while True:
             self._most = min(2 ** (self.bits - 1) - 1, most)
             self.scale = 2.0 ** min(math.floor(math.log2(self._most / 3.51)) - _exponent(span, self._most), 1000)
-            fine = typical * self.scale >= RESOLUTION and self.model.n_labels < self._most
+            units = RESOLUTION // 4 if self.model.integral and self.scale >= 1 else RESOLUTION
+            fine = typical * self.scale >= units and self.model.n_labels < self._most
             if fine or self.bits == 64:
                 break
             self.bits *= 2
@@ -145,25 +163,29 @@ class Rounded:
         reach = int(np.count_nonzero(np.arange(1, labels) ** distance.power < cap))
         linear = Band if reach < 3 else Wedge if reach < 8 else Cone
         kind = linear if distance.power == 1 else Band if reach <= 24 else Parabola
+        kind = kind if self._large or labels > LANES else Band
         most = 2**60 // ((labels + LANES) * ((labels + LANES) // reach + 1) ** 2) if kind is Parabola else 2**60
         self._choose_scale(heaviest * cap, _typical(weights) * min(cap, 1), most)
+        self._edge_error = max(cap, 1)
         tops, span = self._whole(weights, self.scale * cap), self.width + LANES
         profile = np.minimum(np.abs(np.arange(-span, span + 1)), reach + 1) ** distance.power
         count = reach.bit_length() if kind is Wedge else reach
         steps = (0,) * count if count <= 3 and self.bits < 64 else np.zeros(count, np.int8)
         return kind(self._whole(weights, self.scale) if reach else tops, tops, profile.astype(self.lane), steps)
 
-    def _tables(self) -> Tables:
+    def _tables(self) -> Generator[None, None, Tables]:
         """A table for each edge, or for each weight and direction where the edges share one."""
-        model, edges, labels = self.model, self.wiring.edges, self.model.n_labels
+        model, edges, labels = self.model, (yield from self.wiring.list_edges()), self.model.n_labels
         kinds = which = np.arange(len(edges.slots))
         weights, pairwise = model.weights_extent, model.pairwise_extent
         infinite = weights.infinite or pairwise.infinite
         if len(getattr(model.pairwise, "shape", ())) <= 2:
             given = self.wiring.gather(read(model.weights))[edges.numbers].astype(np.float64)
+            yield
             distinct, most = np.unique(given), math.inf if infinite or self.ceiling < math.inf else WRITTEN_OUT
             if len(distinct) * labels**2 > most:
                 return self._one_table(given)
+            yield
             keys, example = 2 * np.searchsorted(distinct, given) + edges.flipped, np.full(2 * len(distinct), -1)
             example[keys] = which
             kinds, which = example[example >= 0], (np.cumsum(example >= 0) - 1)[keys]
@@ -177,6 +199,7 @@ class Rounded:
         self._require(len(kinds) * labels**2)
         (entries, both), lows = self._room_for_tables(len(kinds)), np.empty(len(kinds))
         for start in range(0, len(kinds), step := BLOCK // labels**2 + 1):
+            yield
             part = slice(start, start + step)
             tables = for_kernel(edge_tables(model, edges.slots[kinds[part]]))
             round_tables(tables, edges.flipped[kinds[part]], self.scale, highest * self.scale, lows[part], both[part])
@@ -190,6 +213,7 @@ class Rounded:
         span = float(table.max()) - float(table.min())
         self._choose_scale(span * float(sizes.max()), span * _typical(sizes) / 256 if span else math.inf)
         unit = 2.0 ** (self.bits // 2 - 3 - math.frexp(span)[1])
+        self._edge_error = span * unit + float(sizes.max()) * self.scale / unit
         (entries, both), lows = self._room_for_tables(4), np.empty(4)
         signed_tables = for_kernel(table * np.array([1.0, 1, -1, -1])[:, None, None])
         round_tables(signed_tables, np.arange(4) % 2 == 1, unit, math.inf, lows, both)
@@ -213,12 +237,13 @@ class Rounded:
         self.constant += float(lows.sum())
         self._mass += float(np.abs(lows).sum())
 
-    def _unary(self, layout: Layout) -> Array:
+    def _unary(self, layout: Layout) -> Generator[None, None, Array]:
         model, topology, labels, start = self.model, self.model.topology, self.model.n_labels, 0
         out = aligned_zeros(topology.size * self.width, self.lane)
         looped, diagonals = self_loops(model)
         self._mass += float(finite_max(np.abs(diagonals), 1).sum())
         for window in topology.site_blocks(max(BLOCK // labels, 1)):
+            yield
             block = read(model.unary, window).reshape(-1, labels)
             stop = start + len(block)
             if topology.mask is not None:
@@ -230,12 +255,14 @@ class Rounded:
                 block = block.astype(np.float64)
                 np.add.at(block, looped[here] - start, diagonals[here])
                 block[block.min(axis=1) == np.inf] = 0  # nothing is feasible, so any bound is true
-            native = self.bits < 64 and block.dtype in (np.int32, np.float32)
+            short = self.bits == 16 and block.dtype == np.int16 and model.integral  # exact in single precision
+            native = short or (self.bits < 64 and block.dtype in (np.int32, np.float32))
+            units = np.array([self.scale, math.floor(self.limit)], np.float32 if short else np.float64)
             given, lows = for_kernel(block, None if native else np.float64).reshape(-1), np.empty(len(block))
             safe = max(len(block) - LANES // labels - 1, 0)  # vectors would reach past the end from the other rows
             padded = for_kernel(np.concatenate([given[safe * labels :], np.zeros(LANES, given.dtype)]))
             for rows, at, part in ((given, start, lows[:safe]), (padded, start + safe, lows[safe:])):
-                round_unary(rows, labels, layout.lanes, self.scale, self.limit, part, out[at * self.width :])
+                round_unary(rows, labels, layout.lanes, units, part, out[at * self.width :])
             self._add_to_constant(lows)
             start = stop
         return out
@@ -243,7 +270,7 @@ class Rounded:
 
 def safe_bound(model: Model, constant: float, rest: Any, mass: float) -> Any:
     """constant + rest, less what sums of terms of total size `mass` can have gained by rounding."""
-    if model.integral and mass + finite_max(rest) < 2**50:
+    if model.integral and mass + (finite_max(rest) if isinstance(rest, np.ndarray) else max(rest, 0)) < 2**50:
         return constant + rest
     return constant - 2.0**-46 * mass + rest * (1 - 2.0**-46)
 

@@ -9,15 +9,17 @@ from minergy._jit import kernel, unsigned
 from minergy._jit.short import store_short
 from minergy._jit.vector import LANES, least, like, load, lowest, ramp, where
 
-_FLOAT64 = np.zeros(1)
-
 
 @kernel
-def round_unary(given: Array, labels: int, lanes: Any, scale: float, limit: float, lows: Array, out: Array) -> None:
-    """`given` holds a row per site and then at least LANES more entries."""
+def round_unary(given: Array, labels: int, lanes: Any, units: Array, lows: Array, out: Array) -> None:
+    """`given` holds a row per site and then at least LANES more entries.
+
+    `units` holds the scale and the limit, in the type to compute in.
+    """
+    scale, limit = units[0], units[1]
     width = len(lanes) * ((labels + LANES - 1) // LANES)
     for site in range(len(lows)):
-        low = like(np.inf, _FLOAT64)
+        low = like(np.inf, units)
         for at in range(0, labels, LANES):
             costs = like(load(given, site * labels + at), low)
             low = least(low, where(ramp(low) < labels - at, costs, np.inf))

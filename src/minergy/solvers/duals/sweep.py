@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, specialise, unsigned
 from minergy._jit.atomic import exchange, increase, peek
-from minergy._jit.short import scratch
-from minergy._jit.vector import LANES, least, like, load, lowest, ramp, store, where
+from minergy._jit.short import lowest_short, scratch
+from minergy._jit.vector import LANES, highest, least, like, load, ramp, store, where
 from minergy.solvers.duals.convolve import Room, get, portion, put, row, send, smallest
 from minergy.solvers.duals.rounded import Costs
 from minergy.solvers.duals.schedule import Schedule
@@ -30,8 +30,8 @@ class Pass(NamedTuple):
     Attributes
     ----------
     way : 1 or -1.
-    whole : give each edge the whole belief, which is belief propagation.
-    records : look at `beliefs` and `inputs`. These two flags are tuples, empty for no, so that they are compiled in.
+    whole : give each edge the whole belief, which is belief propagation. A tuple, empty for no, to be compiled in.
+    polish : pass no messages, but give each site its best label given all the others. The sum is then the gain.
     labels : receives a labelling.
     beliefs : receives each site's belief.
     inputs : receives what each edge's message was made from, plus `top`.
@@ -39,7 +39,7 @@ class Pass(NamedTuple):
 
     way: int
     whole: tuple[int, ...]
-    records: tuple[int, ...]
+    polish: bool
     labels: Array
     beliefs: Array
     inputs: Array
@@ -62,20 +62,27 @@ def start_belief(c: Costs, site: int, belief: Array) -> None:
 
 
 @inline
-def choose_label(c: Costs, room: Room, site: int, way: int, labels: Array) -> None:
-    """Take the best label given the labels behind. The belief must hold the unary and the messages from ahead."""
+def choose_label(c: Costs, room: Room, site: int, way: int, labels: Array, sides: int) -> int:
+    """Take the best label given those behind, or on both sides, and return what it saves over the present one.
+
+    The belief must hold the unary, and the messages from a side that is left out.
+    """
     h, chunks = room.h, len(c.layout.chunks)
     for chunk in range(chunks):
         store(h, chunk * LANES, load(room.belief, chunk * LANES))
-    for k in range(count(c.links, site, -way)):
-        edge, other = link(c.links, site, -way, k)
-        label = labels[unsigned(min(max(other, 0), len(labels) - 1))]
-        for chunk in range(chunks):
-            store(h, chunk * LANES, load(h, chunk * LANES) + row(c.pairs, c.layout, edge, way, label, chunk))
-    low, best = smallest(c.layout, h), like(c.layout.labels - 1, h)
+    for _ in range(sides):
+        for k in range(count(c.links, site, -way)):
+            edge, other = link(c.links, site, -way, k)
+            label = labels[unsigned(min(max(other, 0), len(labels) - 1))]
+            for chunk in range(chunks):
+                store(h, chunk * LANES, load(h, chunk * LANES) + row(c.pairs, c.layout, edge, way, label, chunk))
+        way = -way
+    low, best, paid = smallest(c.layout, h), like(c.layout.labels - 1, h), like(0, h)
     for chunk in range(chunks):
-        best = least(best, where(load(h, chunk * LANES) == low, ramp(h) + chunk * LANES, best))
-    labels[unsigned(site)] = lowest(best)
+        costs, names = load(h, chunk * LANES), ramp(h) + chunk * LANES
+        best, paid = least(best, where(costs == low, names, best)), where(names == labels[unsigned(site)], costs, paid)
+    labels[unsigned(site)] = lowest_short(best, c.layout.lanes)
+    return signed(highest(paid)) - signed(low) if sides > 1 else 0
 
 
 def visit(task: Any, c: Costs, messages: Array, room: Room, site: int) -> int:
@@ -87,11 +94,14 @@ def visit(task: Any, c: Costs, messages: Array, room: Room, site: int) -> int:
 def _replace_messages(task: Pass, c: Costs, messages: Array, room: Room, site: int) -> int:
     layout, belief, way = c.layout, room.belief, task.way
     start_belief(c, site, belief)
-    add_messages(c, messages, site, way, belief)
+    if not task.polish:
+        add_messages(c, messages, site, way, belief)
     if len(task.labels):
-        choose_label(c, room, site, way, task.labels)
+        saving = choose_label(c, room, site, way, task.labels, 1 + task.polish)
+        if task.polish:
+            return saving
     add_messages(c, messages, site, -way, belief)
-    if len(task.records) and len(task.beliefs):
+    if len(task.beliefs):
         for chunk in range(len(layout.chunks)):
             put(layout, task.beliefs, site, chunk, load(belief, chunk * LANES))
     ahead = count(c.links, site, way)
@@ -104,7 +114,7 @@ def _replace_messages(task: Pass, c: Costs, messages: Array, room: Room, site: i
                 share = portion(rest, chains - k, belief)
                 store(belief, chunk * LANES, rest - share)
             store(room.h, chunk * LANES, share + (c.top - get(layout, messages, edge, chunk)))
-            if len(task.records) and len(task.inputs):
+            if len(task.inputs):
                 put(layout, task.inputs, edge, chunk, load(room.h, chunk * LANES))
         bound += send(c.pairs, layout, room, edge, way, messages, edge) - c.top
     return bound + signed(smallest(layout, belief)) if chains > ahead else bound

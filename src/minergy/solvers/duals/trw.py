@@ -14,7 +14,6 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, specialise
 from minergy._jit.vector import LANES, load, store
-from minergy._run import Run
 from minergy.model import Model
 from minergy.solvers.base import Job, Step
 from minergy.solvers.duals.ascent import Ascent, Iterative
@@ -78,7 +77,7 @@ def _visit(task: Update, c: Costs, minima: Array, room: Room, site: int) -> int:
     start_belief(c, site, room.belief)
     add_messages(c, task.back, site, 1, room.belief)
     if len(task.labels):
-        choose_label(c, room, site, 1, task.labels)
+        choose_label(c, room, site, 1, task.labels, 1)
     add_messages(c, task.forth, site, -1, room.belief)
     chains = max(count(c.links, site, 1), count(c.links, site, -1), 1)
     _renew(c, room, site, 1, chains, task.back, task.forth, task.new_forth)
@@ -92,8 +91,10 @@ def _update(c: Costs, minima: Array, task: Update, spare: Room, plan: Schedule, 
 
 
 class _Parallel(Messages):
-    def __init__(self, model: Model, run: Run) -> None:
-        super().__init__(model, run, bits=32, copies=5)  # in 16 bits, damping rounds the last changes away
+    bits, copies = 32, 5  # in 16 bits, damping rounds the last changes away
+
+    def load(self) -> Iterator[Step]:
+        yield from super().load()
         self._buffers = [self.vectors(self.rounded.wiring.size) for _ in range(4)]
 
     def iterate(self, labels: Array | None = None) -> Iterator[Step]:
@@ -115,4 +116,6 @@ class Trw(Iterative):
     name: ClassVar[str] = "trw"
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        return Ascent(model).climb(_Parallel(model, job.run), self.iterations)
+        messages = _Parallel(model, job.run)
+        yield from messages.load()
+        yield from Ascent(model).climb(messages, self.iterations)

@@ -4,7 +4,7 @@ Sites are ordered by their flat index. Going `way` (1 or -1), a site's edges lea
 edges: every site has one per offset each way, and those that leave the grid or the mask have weight zero.
 """
 
-from functools import cached_property
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from minergy._arrays import Array
 from minergy._finish import finish
 from minergy._jit import signed, specialise, unsigned
 from minergy.solvers.search.scopes import grouped
+from minergy.solvers.search.tables import starts
 from minergy.topology import Grid, Topology
 
 UNROLLED = 4
@@ -28,7 +29,7 @@ class Lattice(NamedTuple):
 
 
 class Web(NamedTuple):
-    """Site p's earlier neighbours start at `first[2p]` in `edges` and `others`, and its later ones at the next."""
+    """Site p's earlier neighbours are `first[2p]:first[2p + 2]` in `edges` and `others`; add 1 for its later ones."""
 
     first: Array
     edges: Array
@@ -62,7 +63,7 @@ def _lattice_link(links: Lattice, site: int, way: int, k: int) -> tuple[int, int
 @specialise(count, Web)
 def _web_count(links: Web, site: int, way: int) -> int:
     side = 2 * site + (way > 0)
-    return signed(links.first[unsigned(side + 1)] - links.first[unsigned(side)])
+    return signed(links.first[unsigned(side + 2)] - links.first[unsigned(side)])
 
 
 @specialise(link, Web)
@@ -82,7 +83,7 @@ class Edges(NamedTuple):
 
 
 class Wiring:
-    """A topology as the kernels see it. Self-loops are left out.
+    """A topology as the kernels see it. Self-loops are left out. It is ready after `load`.
 
     Attributes
     ----------
@@ -95,32 +96,51 @@ class Wiring:
         self.topology = topology
         self.grid = topology if implicit and isinstance(topology, Grid) and any(topology.steps) else None
         self.links: Links
+        self._edges: Edges | None = None
         if self.grid is not None:
             self.offsets = [k for k, step in enumerate(self.grid.steps) if step]
             steps = [abs(self.grid.steps[k]) for k in self.offsets]
             plane = topology.size + max(steps)
             self.links = Lattice(tuple(steps) if len(steps) <= UNROLLED else np.array(steps), plane, max(steps))
             self.size = len(steps) * plane
-        else:
-            edges = self.edges
-            sides = np.concatenate([2 * edges.early + 1, 2 * edges.late])
-            first, arcs = finish(grouped(sides, 2 * topology.size))
-            parts = np.tile(edges.numbers, 2)[arcs], np.concatenate([edges.late, edges.early])[arcs]
-            self.links = Web(*(part.astype(np.int32) for part in (first, *parts)))
-            self.size = len(edges.numbers)
 
-    @cached_property
+    def load(self) -> Generator[None, None, None]:
+        """List each site's neighbours, unless they are implicit or have been listed."""
+        if hasattr(self, "links"):
+            return
+        edges, sites = (yield from self.list_edges()), self.topology.size
+        first, behind = yield from grouped(edges.late, sites)
+        yield
+        others = np.concatenate([edges.early[behind], edges.late], dtype=np.int32)
+        yield
+        ahead = len(behind) + starts(np.bincount(edges.early, minlength=sites))
+        numbers = np.concatenate([behind, edges.numbers], dtype=np.int32)
+        self.links = Web(np.stack([first, ahead], axis=1, dtype=np.int32).ravel(), numbers, others)
+        self.size = len(behind)
+
+    @property
     def edges(self) -> Edges:
         """The real edges in order of their earlier ends."""
-        slots, tails, heads = self.topology.edge_list()
-        early, late = np.minimum(tails, heads).astype(np.int64), np.maximum(tails, heads).astype(np.int64)
-        kept = np.flatnonzero(early != late)
-        kept = kept[finish(grouped(early[kept], self.topology.size)).items]
-        numbers = np.arange(len(kept))
-        if self.grid is not None and isinstance(self.links, Lattice):
-            planes = np.searchsorted(self.offsets, slots[kept] // self.grid.size)
-            numbers = planes * self.links.plane + self.links.margin + early[kept]
-        return Edges(numbers, slots[kept], early[kept], late[kept], (tails > heads)[kept])
+        return self._edges or finish(self.list_edges())
+
+    def list_edges(self) -> Generator[None, None, Edges]:
+        """`edges`, with pauses."""
+        if self._edges is None:
+            slots, tails, heads = self.topology.edge_list()
+            kept, early = np.flatnonzero(tails != heads), np.minimum(tails, heads)
+            yield
+            kept = kept[(yield from grouped(early[kept].astype(np.int64), self.topology.size)).items]
+            yield
+            tails, heads = tails[kept], heads[kept]
+            yield
+            early, late = np.minimum(tails, heads, dtype=np.int64), np.maximum(tails, heads, dtype=np.int64)
+            slots, numbers = slots[kept], np.arange(len(kept))
+            yield
+            if self.grid is not None and isinstance(self.links, Lattice):
+                planes = np.searchsorted(self.offsets, slots // self.grid.size)
+                numbers = planes * self.links.plane + self.links.margin + early
+            self._edges = Edges(numbers, slots, early, late, tails > heads)
+        return self._edges
 
     def gather(self, values: Array) -> Array:
         """A scalar or a value per slot as a value per edge, with zero where there is no real edge."""

@@ -34,6 +34,4 @@ class Bp(Iterative):
     iterations: int = 200
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        messages = _Propagation(model, job.run)
-        yield from messages.load()
-        yield from Ascent(model).climb(messages, self.iterations)
+        return Ascent(model).climb(_Propagation(model, job.run), self.iterations)

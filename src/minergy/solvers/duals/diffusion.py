@@ -19,7 +19,7 @@ from minergy.solvers.base import Job, Step
 from minergy.solvers.duals.ascent import Ascent, Iterative
 from minergy.solvers.duals.convolve import Room, get, portion, put, send, smallest
 from minergy.solvers.duals.messages import Messages
-from minergy.solvers.duals.rounded import Costs
+from minergy.solvers.duals.rounded import Costs, Rounded
 from minergy.solvers.duals.schedule import Schedule
 from minergy.solvers.duals.sweep import choose_label, start_belief, visit, visit_runs
 from minergy.solvers.duals.wiring import count, link
@@ -73,12 +73,13 @@ def _spread(c: Costs, added: Array, task: Spread, spare: Room, plan: Schedule, c
 class _Diffusing(Messages):
     bits, copies = 32, 3
 
-    def load(self) -> Iterator[Step]:
-        yield from super().load()
-        self.values = self.vectors(2 * self.rounded.wiring.size)
-        self.values += self.rounded.costs.top
+    def _prepare(self, rounded: Rounded) -> None:
+        super()._prepare(rounded)
+        self.values = self.vectors(2 * rounded.wiring.size)
+        self.values += rounded.costs.top
 
     def iterate(self, labels: Array | None = None) -> Iterator[Step]:
+        yield from self.load()
         nothing = np.empty(0, np.int32)
         yield from self.visit_all(_spread, Spread(1, nothing))
         yield from self.visit_all(_spread, Spread(-1, nothing if labels is None else labels))
@@ -98,5 +99,4 @@ class Diffusion(Iterative):
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         # One thread: both ends write to a grid's edges of weight zero, which the schedule does not keep apart.
         messages = _Diffusing(model, Run(1, memory_limit=job.run.memory_limit))
-        yield from messages.load()
-        yield from Ascent(model).climb(messages, self.iterations)
+        return Ascent(model).climb(messages, self.iterations)

@@ -27,7 +27,7 @@ _NO_LABELS = np.empty(0, np.int32)
 
 
 class Messages:
-    """A vector for each edge of a model, at first zero. It is ready after `load`.
+    """A vector for each edge of a model, at first zero. `load` or a first iteration makes it ready.
 
     Attributes
     ----------
@@ -42,10 +42,11 @@ class Messages:
         self.model, self.run = model, run
 
     def load(self) -> Iterator[Step]:
-        """Round the model, and plan the passes."""
-        rounded = Rounded(self.model, self.run, self.bits, self.copies)
-        yield from ticking(rounded.load())
-        self._prepare(rounded)
+        """Round the model and plan the passes, if that is still to do."""
+        if not hasattr(self, "values"):
+            rounded = Rounded(self.model, self.run, self.bits, self.copies)
+            yield from ticking(rounded.load())
+            self._prepare(rounded)
 
     def _prepare(self, rounded: Rounded) -> None:
         self.rounded, model, run = rounded, self.model, self.run
@@ -112,6 +113,7 @@ class Messages:
 
     def round_trip(self, labels: Array | None, whole: bool) -> Iterator[Step]:
         """A pass forwards and one backwards, which fills the flat array `labels` if there is one."""
+        yield from self.load()
         yield from self.sweep(1, whole)
         yield from self.sweep(-1, whole, labels=_NO_LABELS if labels is None else labels)
 

@@ -19,7 +19,7 @@ from minergy.solvers.base import Job, Step
 from minergy.solvers.duals.ascent import Ascent, Iterative
 from minergy.solvers.duals.convolve import Room, get, portion, put, send, smallest
 from minergy.solvers.duals.messages import Messages
-from minergy.solvers.duals.rounded import Costs
+from minergy.solvers.duals.rounded import Costs, Rounded
 from minergy.solvers.duals.schedule import Schedule
 from minergy.solvers.duals.sweep import add_messages, choose_label, start_belief, visit, visit_runs
 from minergy.solvers.duals.wiring import count, link
@@ -93,11 +93,12 @@ def _update(c: Costs, minima: Array, task: Update, spare: Room, plan: Schedule, 
 class _Parallel(Messages):
     bits, copies = 32, 5  # in 16 bits, damping rounds the last changes away
 
-    def load(self) -> Iterator[Step]:
-        yield from super().load()
-        self._buffers = [self.vectors(self.rounded.wiring.size) for _ in range(4)]
+    def _prepare(self, rounded: Rounded) -> None:
+        super()._prepare(rounded)
+        self._buffers = [self.vectors(rounded.wiring.size) for _ in range(4)]
 
     def iterate(self, labels: Array | None = None) -> Iterator[Step]:
+        yield from self.load()
         yield from self.visit_all(
             _update, Update(1, np.empty(0, np.int32) if labels is None else labels, *self._buffers)
         )
@@ -116,6 +117,4 @@ class Trw(Iterative):
     name: ClassVar[str] = "trw"
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        messages = _Parallel(model, job.run)
-        yield from messages.load()
-        yield from Ascent(model).climb(messages, self.iterations)
+        return Ascent(model).climb(_Parallel(model, job.run), self.iterations)

@@ -5,20 +5,23 @@ solution of permuted submodular MinSum problems", 2007.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from minergy._arrays import Array, first
 from minergy._finish import finish
 from minergy.model.costs import BLOCK, locate, read, weigh
 from minergy.model.model import Model
 from minergy.model.potentials import Distance
+from minergy.model.rows import add_rows, by_rows, row_blocks
 from minergy.model.tables import ROUNDING, is_submodular, permuted, signs, sorting_keys, wide
 from minergy.model.walk import has_edge_tables, real_weights
 from minergy.topology.base import EdgeBlock
 from minergy.topology.components import two_colours
+from minergy.topology.geometry import changes, pair_keys, pairs_of, sort_keys
 
 _SMALL = 2**20  # entries in all tables, up to which no shortcut is taken
 
@@ -98,40 +101,53 @@ def submodular_order(model: Model) -> Array | None:
     is_large = math.prod(model.topology.edge_shape) * count**2 > _SMALL
     if not _each_has_order(model, slot) and (is_large or not _repeats_pairs(model)):
         return None
-    _, tails, heads, tables = pair_tables(model)
-    coupled = ~np.logical_and(*signs(tables))
-    tails, heads, tables = tails[coupled], heads[coupled], tables[coupled]
-    sites, keys = np.concatenate([tails, heads]), np.concatenate(sorting_keys(tables))
+    _, tails, heads, tables = finish(pair_tables(model))
+    if not (coupled := ~np.logical_and(*signs(tables))).all():
+        tails, heads, tables = tails[coupled], heads[coupled], tables[coupled]
+    sites, keys = np.concatenate([tails, heads]), sorting_keys(tables).reshape(-1, count)
     # Two keys of one site rise together or against each other. Their covariance tells which.
     reference, sums = np.zeros((2, model.topology.size, count))
     reference[sites] = keys
-    against = ((keys * reference[sites]).sum(axis=1) < 0).reshape(2, -1)
+    against = (np.einsum("ek,ek->e", keys, reference.take(sites, axis=0)) < 0).reshape(2, -1)
     if (flips := finish(two_colours(model.topology.size, tails, heads, against[0] != against[1]))) is None:
         return None
-    np.add.at(sums, sites, np.where((against.ravel() != flips[sites])[:, None], -keys, keys))
+    keys *= np.where(against.ravel() != flips[sites], -1.0, 1.0)[:, None]
+    add_rows(sums, sites, keys)
     order = np.argsort(sums, axis=1, kind="stable")
-    return order.reshape(shape) if is_submodular(permuted(tables, order[tails], order[heads])).all() else None
+    passed = by_rows(lambda some, p, q: is_submodular(permuted(some, order[p], order[q])), tables, tails, heads)
+    return order.reshape(shape) if finish(passed).all() else None
 
 
-def pair_tables(model: Model) -> PairTables:
-    """A model's unaries and edges spelled out in int64 or float64, with 0 outside the mask."""
-    topology, count = model.topology, model.n_labels
+def pair_tables(model: Model, dtype: DTypeLike | None = None) -> Generator[None, None, PairTables]:
+    """A model's unaries and edges spelled out, with 0 outside the mask; by default in a type that holds them."""
+    topology, count, per_edge = model.topology, model.n_labels, has_edge_tables(model)
+    given = read(model.pairwise).reshape(-1, count, count) if per_edge else _shared_table(model)  # type: ignore[arg-type]
     slots, tails, heads = topology.edge_list()
-    per_edge = has_edge_tables(model)
-    tables = read(model.pairwise).reshape(-1, count, count)[slots] if per_edge else _shared_table(model)  # type: ignore[arg-type]
-    tables = weigh(edge_weights(model, slots)[:, None, None], tables)
+    weights = edge_weights(model, slots)
+    if dtype is None:
+        largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude * topology.degree
+        dtype = np.float64 if "f" in (weights.dtype.kind, given.dtype.kind) else np.int64 if largest < 2**63 else object
     unary = read(model.unary).reshape(-1, count)
-    unary = unary.astype(np.result_type(unary, tables, np.int64))
+    unary = unary.astype(np.result_type(unary, dtype))
     if topology.mask is not None:
         unary[~topology.mask.ravel()] = 0
-    loops, turned = tails == heads, tails > heads
-    np.add.at(unary, tails[loops], tables[loops].diagonal(axis1=1, axis2=2))
-    tables[turned] = tables[turned].swapaxes(1, 2)
-    pairs = (np.minimum(tails, heads).astype(np.int64) * topology.size + np.maximum(tails, heads))[~loops]
-    pairs, groups = np.unique(pairs, return_inverse=True)
-    summed = np.zeros((len(pairs), count, count), tables.dtype)
-    np.add.at(summed.reshape(-1), (groups[:, None] * count**2 + np.arange(count**2)).ravel(), tables[~loops].ravel())
-    return PairTables(unary, *np.divmod(pairs, max(topology.size, 1)), summed)
+    yield
+    keys, order = sort_keys(pair_keys(tails, heads, topology.size))
+    yield
+    numbers, (lows, highs) = np.cumsum(changes(keys)) - 1, pairs_of(keys, topology.size).T.astype(np.int64)
+    summed = np.zeros((len(lows), count, count), dtype)
+    for rows in row_blocks(np.broadcast_to(0, (len(order), count, count))):
+        yield
+        at, p, q, factors = (array[order[rows]] for array in (slots, tails, heads, weights))
+        tables = weigh(factors[:, None, None], given.take(at, axis=0) if per_edge else given).astype(dtype, copy=False)
+        add_rows(unary, p[p == q], tables[p == q].diagonal(axis1=1, axis2=2))
+        tables[p > q] = tables[p > q].swapaxes(1, 2)
+        if len(lows) == len(order):
+            summed[rows] = tables
+        else:
+            add_rows(summed, numbers[rows], tables)
+    apart = slice(None) if (lows != highs).all() else lows != highs
+    return PairTables(unary, lows[apart], highs[apart], summed[apart])
 
 
 def edge_weights(model: Model, slots: Array) -> Array:
@@ -154,7 +170,7 @@ def _weighted_blocks(model: Model) -> Iterator[tuple[EdgeBlock, Array]]:
 def _repeats_pairs(model: Model) -> bool:
     """Whether some edges are loops or share both ends. Tables without an order can then add up to one that has."""
     _, tails, heads = model.topology.edge_list()
-    pairs = np.sort(np.minimum(tails, heads).astype(np.int64) * model.topology.size + np.maximum(tails, heads))
+    pairs = np.sort(pair_keys(tails, heads, model.topology.size))
     return bool((tails == heads).any() or (pairs[1:] == pairs[:-1]).any())
 
 

@@ -17,11 +17,11 @@ from minergy._finish import finish
 from minergy._run import SERIAL, Run
 from minergy.errors import TooLargeError
 from minergy.model import Model
+from minergy.model.rows import by_rows
 from minergy.solvers.base import TICK, Job, Solver, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.exact.codes import (
     Magnet,
-    by_rows,
     checked_codes,
     coded_bytes,
     coded_form,

@@ -8,7 +8,7 @@ Charpiat, "Exhaustive family of energies minimizable exactly by a graph cut", CV
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,14 @@ from minergy._arrays import Array, as_indices, first
 from minergy._finish import finish
 from minergy._run import require_memory
 from minergy.errors import InputError, UnsupportedError
-from minergy.model import Distance, Model
-from minergy.model.costs import BLOCK, read, weigh
-from minergy.model.structure import edge_weights
+from minergy.model import Model
+from minergy.model.costs import read
+from minergy.model.rows import add_rows, by_rows, row_blocks
+from minergy.model.structure import pair_tables
 from minergy.model.tables import permuted
-from minergy.model.walk import has_edge_tables
 from minergy.solvers.base import extras_obstacle
 from minergy.solvers.common import overflow_obstacle
 from minergy.topology import Graph
-from minergy.topology.geometry import changes, sort_keys
 
 
 class Canonical(NamedTuple):
@@ -86,23 +85,6 @@ def site_costs(field: Array, within: Array) -> Array:
 def edge_costs(across: Array) -> Array:
     """The tables that a magnet's coefficients stand for."""
     return -_both_sides(across, spins(across.shape[1]).T)
-
-
-def row_blocks(array: Array) -> Iterator[slice]:
-    """At least one slice of the first axis, each short enough to work on between two pauses."""
-    step = BLOCK // (math.prod(array.shape[1:]) + 1) + 1
-    return (slice(start, start + step) for start in range(0, len(array) or 1, step))
-
-
-def by_rows(function: Callable[..., Array], *arrays: Array) -> Generator[None, None, Array]:
-    """A function that treats each row of the arrays on its own, applied in the blocks of the first."""
-    for rows in row_blocks(arrays[0]):
-        part = function(*(array[rows] for array in arrays))
-        if not rows.start:
-            whole = np.empty((len(arrays[0]), *part.shape[1:]), part.dtype)
-        whole[rows] = part
-        yield
-    return whole
 
 
 def spins(bits: int) -> Array:
@@ -177,12 +159,10 @@ def checked_codes(model: Model, codes: ArrayLike | None) -> Array:
 def coded_form(model: Model, codes: Array | None) -> Generator[None, None, Canonical]:
     """The canonical form of the energy as a function of (n, 2**q) codes, or else of the labels."""
     require_memory(coded_bytes(model), "the canonical form")
-    topology, own = model.topology, read(model.unary).reshape(-1, model.n_labels)
-    codes = np.broadcast_to(np.arange(model.n_labels), own.shape) if codes is None else codes
-    unary = yield from by_rows(lambda costs, order: np.take_along_axis(costs, order, 1).astype(np.float64), own, codes)
-    if topology.mask is not None:
-        unary[~topology.mask.ravel()] = 0
-    tails, heads, tables = yield from _pairs(model, codes, unary)
+    unary, tails, heads, tables = yield from pair_tables(model, np.float64)
+    if codes is not None:
+        unary = yield from by_rows(lambda costs, order: np.take_along_axis(costs, order, 1), unary, codes)
+        tables = yield from by_rows(lambda some, p, q: permuted(some, codes[p], codes[q]), tables, tails, heads)
     count, kept = unary.shape[1], 0
     for rows in row_blocks(tables):
         some = tables[rows]
@@ -198,34 +178,6 @@ def coded_form(model: Model, codes: Array | None) -> Generator[None, None, Canon
     means = unary.mean(axis=1, keepdims=True)
     yield
     return Canonical(math.fsum(means.ravel()), unary - means, tails[:kept], heads[:kept], tables[:kept])
-
-
-def _pairs(model: Model, codes: Array, unary: Array) -> Generator[None, None, tuple[Array, Array, Array]]:
-    """One table over the codes for each pair of sites that edges join. Self-loops are added to `unary`."""
-    size, labels, pairwise = max(model.topology.size, 1), model.n_labels, model.pairwise
-    slots, tails, heads = model.topology.edge_list()
-    yield
-    keys, order = sort_keys(np.minimum(tails, heads).astype(np.int64) * size + np.maximum(tails, heads))
-    yield
-    is_first = changes(keys)
-    numbers, (lows, highs) = np.cumsum(is_first) - 1, np.divmod(keys[is_first], size)
-    given = (pairwise.table(labels) if isinstance(pairwise, Distance) else read(pairwise)).reshape(-1, labels, labels)
-    summed = np.zeros((len(lows), *codes.shape[1:] * 2))
-    for rows in row_blocks(np.broadcast_to(0, (len(order), labels, labels))):
-        yield
-        at, p, q = (array[order[rows]] for array in (slots, tails, heads))
-        tables = weigh(edge_weights(model, at)[:, None, None], given[at] if has_edge_tables(model) else given)
-        tables = permuted(tables, codes[p], codes[q]).astype(np.float64, copy=False)
-        add_rows(unary, p[p == q], tables[p == q].diagonal(axis1=1, axis2=2))
-        tables[p == q], tables[p > q] = 0, tables[p > q].swapaxes(1, 2)
-        add_rows(summed, numbers[rows], tables)
-    return lows, highs, summed
-
-
-def add_rows(sums: Array, places: Array, rows: Array) -> None:
-    """`np.add.at` along the first axis of a contiguous array. It is fast only on vectors."""
-    width = math.prod(sums.shape[1:])
-    np.add.at(sums.reshape(-1), (places[:, None].astype(np.int64) * width + np.arange(width)).ravel(), rows.ravel())
 
 
 def is_dyadic(model: Model) -> bool:

@@ -14,19 +14,17 @@ from minergy._arrays import Array
 from minergy._finish import finish
 from minergy._run import SERIAL, Run
 from minergy.model import Model
+from minergy.model.rows import add_rows, by_rows, row_blocks
 from minergy.model.tables import permuted
 from minergy.solvers.exact.codes import (
     Canonical,
     Magnet,
-    add_rows,
     allowed_labels,
-    by_rows,
     coded_bytes,
     coded_form,
     coding_obstacle,
     edge_costs,
     is_dyadic,
-    row_blocks,
     site_costs,
     spread_labels,
 )

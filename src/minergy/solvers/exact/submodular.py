@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._finish import finish
 from minergy.errors import InfeasibleError
 from minergy.model import Distance, Model
 from minergy.model.spread import Spread
@@ -90,7 +91,7 @@ def unattainable(model: Model, bound: float) -> float:
 
 
 def _reordered(model: Model, order: Array) -> Model:
-    unary, tails, heads, tables = pair_tables(model)
+    unary, tails, heads, tables = finish(pair_tables(model))
     fixed = None
     if model.fixed is not None:
         fixed = np.where(model.fixed.ravel() < 0, -1, (order == model.fixed.reshape(-1, 1)).argmax(axis=1))

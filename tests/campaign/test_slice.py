@@ -34,6 +34,7 @@ def test_family(name):
         pytest.param("small/cut", 1595, id="a huge edge with a small parallel one"),
         pytest.param("small/cut", 100158, id="tables too large for the test of submodularity"),
         pytest.param("small/regions", 1944, id="a fractional cap that no label reaches"),
+        pytest.param("small/windows", 100431, id="heavy spreads across a border, beside tiny costs"),
     ],
 )
 def test_a_rare_case(name, seed):

@@ -1,5 +1,6 @@
 """The spread of a clique's labels: a submodular higher-order term that has a graph."""
 
+import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -34,18 +35,17 @@ class Spread(Term):
     def __init__(self, cliques: Iterable[ArrayLike], weights: ArrayLike = 1) -> None:
         if not isinstance(cliques, Iterable):
             raise InputError(f"cliques is {cliques!r}; it must be a list of lists of sites")
-        members = []
-        for i, clique in enumerate(cliques):
-            given = as_array(sorted(clique) if isinstance(clique, (set, frozenset)) else clique, f"cliques[{i}]")
-            if given.dtype == bool or given.ndim != 1 or not given.size:
-                raise InputError(f"cliques[{i}] must list one or more flat indices; for a mask use np.flatnonzero")
-            members.append(as_indices(given, f"cliques[{i}]", 0, 2**62))
+        if type(cliques) is np.ndarray and cliques.ndim == 2 and cliques.size and cliques.dtype != bool:
+            members, sizes = [as_indices(cliques, "cliques", 0, 2**62).ravel()], [cliques.shape[1]] * len(cliques)
+        else:
+            members = [_members(clique, f"cliques[{i}]") for i, clique in enumerate(cliques)]
+            sizes = list(map(len, members))
         self.sites = frozen(np.concatenate([np.empty(0, np.int64), *members], dtype=np.int64))
-        self.first = frozen(np.cumsum([0, *map(len, members)]))
+        self.first = frozen(np.cumsum([0, *sizes]))
         values = as_numbers(weights, "weights")
-        check_shape(values, "weights", (), (len(members),))
+        check_shape(values, "weights", (), (len(sizes),))
         refuse(~((values >= 0) & (values < np.inf)), values, "weights", "it must be finite, and 0 or more")
-        self.weights = np.broadcast_to(values, len(members))
+        self.weights = np.broadcast_to(values, len(sizes))
 
     @property
     def integral(self) -> bool:
@@ -63,5 +63,18 @@ class Spread(Term):
         bottom = np.minimum.reduceat(high[self.sites].astype(np.int64), self.first[:-1])
         return exact_sum(weigh(self.weights, np.maximum(top - bottom, 0)))
 
+    def capped(self, ceiling: float) -> "Spread":
+        """The same cliques with no weight above `ceiling`."""
+        lighter = copy.copy(self)
+        lighter.weights = frozen(np.minimum(self.weights, np.float64(ceiling)))
+        return lighter
+
     def __repr__(self) -> str:
         return f"Spread({len(self.weights)} cliques)"
+
+
+def _members(clique: ArrayLike, name: str) -> Array:
+    given = as_array(sorted(clique) if isinstance(clique, (set, frozenset)) else clique, name)
+    if given.dtype == bool or given.ndim != 1 or not given.size:
+        raise InputError(f"{name} must list one or more flat indices; for a mask use np.flatnonzero")
+    return as_indices(given, name, 0, 2**62)

@@ -99,3 +99,14 @@ def test_huge_weights_across_a_border_leave_small_costs_their_say():
         model = mg.Model(grid, unary, weights=weights)
         check_result(model, mg.minimize(model, Windows(sites=6)), exact=True)
         check_result(model, mg.minimize(model, Windows(sites=6, finish=False)))
+
+
+@pytest.mark.parametrize("pairwise", [mg.Quadratic(), mg.Quadratic().table(4)])
+@pytest.mark.parametrize("coarse", [False, True])
+def test_heavy_spreads_across_a_border_leave_small_costs_their_say(pairwise, coarse):
+    for seed in range(10):
+        unary = np.random.default_rng(seed).random((5, 4)) * 1e-18
+        model = mg.Model(mg.Grid(5), unary, pairwise, 1e-19, terms=[mg.Spread([[0, 1, 2], [2, 4]], [3, 7])])
+        result = mg.minimize(model, Windows(coarse, sites=1))
+        assert result.status == "optimal"
+        assert np.array_equal(result.labels, mg.minimize(model, Layered()).labels)

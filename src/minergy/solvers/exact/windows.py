@@ -6,7 +6,7 @@ Kovtun, "Sufficient condition for partial optimality for (max, +) labeling probl
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from minergy._arrays import Number
 from minergy.errors import InputError
 from minergy.model import Computed, Distance, Model
 from minergy.model.costs import read
+from minergy.model.spread import Spread
 from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.exact.regions import Regions
@@ -72,8 +73,10 @@ class Windows(SubmodularSolver):
     def _conclude(self, sweeper: Sweeper, job: Job, last: Step) -> Iterator[Step]:
         """A window's border can force a huge weight to be paid, whose rounding hides small costs. Then start over."""
         assert last.energy is not None
-        model = sweeper.model
-        if sweeper.error <= model.precision * abs(last.energy) or (lighter := _lightened(model, last.energy)) is None:
+        model, floor = sweeper.model, _floor(sweeper.model)
+        if sweeper.error <= model.precision * abs(last.energy) or last.energy <= floor:
+            yield last._replace(optimal=True)
+        elif (lighter := _lightened(model, last.energy - floor)) is None:
             yield last
         else:
             yield last._replace(optimal=False)
@@ -98,18 +101,34 @@ class Windows(SubmodularSolver):
         yield Step(labels, energy, proven=sweeper.low == sweeper.high if is_precise else None, scored=True)
         if self.finish and (yield from ticking(sweeper.finish(Regions()))):
             last = last_word(model, sweeper.low, sweeper.error)
-            last = last._replace(optimal=sweeper.error <= model.precision * abs(last.energy or 0))
-            yield from self._conclude(sweeper, job, last)
+            yield from self._conclude(sweeper, job, last._replace(optimal=False))
         yield Step(bound=bound)
 
 
-def _lightened(model: Model, energy: Number) -> Model | None:
-    """The same optima under weights capped at what no labelling this good can pay; None if that changes little."""
-    if not isinstance(model.pairwise, Distance) or model.weights_extent.low < 0:
-        return None
-    ceiling = 2 * (energy - model.unary_extent.low * model.topology.size) / (model.pairwise.largest(2) or 1)
-    ceiling, weights = np.ceil(ceiling) if model.integral else np.float64(ceiling), model.weights
-    if not 0 < 4 * ceiling < model.weights_extent.high:
-        return None
-    capped = Computed(weights.shape, np.float64, lambda window: np.minimum(read(weights, window), ceiling))
-    return model.replace(weights=capped if weights.shape else ceiling)
+def _floor(model: Model) -> Number:
+    """No labelling costs less, even without its spreads."""
+    may_repay = not isinstance(model.pairwise, Distance) or model.weights_extent.low < 0
+    pairs = model.weights_extent.magnitude * model.pairwise_extent.magnitude if may_repay else 0
+    sites = model.topology.size if model.topology.mask is None else int(model.topology.mask.sum())
+    return model.unary_extent.low * sites - pairs * math.prod(model.topology.edge_shape)
+
+
+def _lightened(model: Model, room: Number) -> Model | None:
+    """The same optima under weights capped at what no labelling can pay that is within `room` of the floor.
+
+    None if that changes little.
+    """
+
+    def ceiling(step: Number) -> float:
+        return np.ceil(2 * room / step) if model.integral else np.float64(2 * room / step)
+
+    changes: dict[str, Any] = {}
+    weights, spreads = model.weights, [term for term in model.terms if isinstance(term, Spread)]
+    if isinstance(model.pairwise, Distance) and model.weights_extent.low >= 0:
+        most = ceiling(model.pairwise.largest(2) or 1)
+        if 4 * most < model.weights_extent.high:
+            capped = Computed(weights.shape, np.float64, lambda window: np.minimum(read(weights, window), most))
+            changes["weights"] = capped if weights.shape else most
+    if any(4 * ceiling(1) < term.weights.max(initial=0) for term in spreads):
+        changes["terms"] = [term.capped(ceiling(1)) for term in spreads]
+    return model.replace(**changes) if changes else None

@@ -16,12 +16,13 @@ from minergy.solvers.duals.relaxation import Relaxation
 from minergy.solvers.duals.trw import Trw
 from minergy.solvers.duals.trws import Trws
 from minergy.solvers.exact.bit_codes import BitCodes
-from minergy.solvers.exact.coarse import CoarseToFine, minimize_real_labels
+from minergy.solvers.exact.coarse import CoarseToFine
 from minergy.solvers.exact.codes import canonical_form, project_onto_codes
 from minergy.solvers.exact.cut import MinCut
 from minergy.solvers.exact.infimum import PartialInfimum
 from minergy.solvers.exact.layered import Layered
 from minergy.solvers.exact.range_moves import RangeMoves
+from minergy.solvers.exact.real_labels import minimize_real_labels
 from minergy.solvers.exact.recognition import recognise_codes
 from minergy.solvers.exact.regions import Regions
 from minergy.solvers.exact.windows import Windows

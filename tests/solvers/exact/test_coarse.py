@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import minergy as mg
-from minergy.solvers.exact.coarse import CoarseToFine, minimize_real_labels
+from minergy.solvers.exact.coarse import CoarseToFine
 from minergy.solvers.exact.layered import Layered
+from minergy.solvers.exact.real_labels import minimize_real_labels
 from tests.submodular_models import check_exact, stereo_like, submodular_model
 
 
@@ -57,3 +58,21 @@ def test_real_labels_with_a_mask_a_time_limit_and_bad_input():
     for change in ({"low": 2}, {"pairwise": mg.Potts()}, {"weights": -1}, {"gap": -1}, {"least": lambda *_: 0}):
         with pytest.raises(mg.InputError, match=next(iter(change))):
             minimize_real_labels(grid, **{"least": least, "low": 0, "high": 1, "gap": 0.1} | change)
+
+
+def test_real_labels_need_few_rounds_around_a_smooth_minimum():
+    def least(sites, start, end):
+        return (np.clip(sites, start, end) - sites) ** 2
+
+    result = minimize_real_labels(mg.Grid(2), least, 0, 1, weights=0.4, gap=1e-5)
+    assert result.energy - 1e-5 <= result.bound <= 0.32 <= result.energy + 1e-15
+    assert len(result.history) < 60  # one cell a round takes a thousand
+
+
+@pytest.mark.parametrize(("count", "limit", "groups"), [(12, None, False), (12, 1.8e5, True), (400, None, True)])
+def test_labels_on_a_graph_are_grouped_where_that_saves_much_or_is_needed(count, limit, groups):
+    ring = mg.Graph(60, np.c_[np.arange(60), np.roll(np.arange(60), 1)])
+    model = mg.Model(ring, np.random.default_rng(0).integers(0, 99, (60, count)), mg.Linear(), 6)
+    result = mg.minimize(model, CoarseToFine(), memory_limit=limit)
+    assert result.status == "optimal"
+    assert (len(result.history) > 2) == groups

@@ -80,3 +80,14 @@ def test_house_is_proven(data):
 
     result = mg.minimize(middlebury.model("house"), Layered())
     assert (result.status, result.energy) == ("optimal", 37580521)
+
+
+@pytest.mark.parametrize(("optimum", "label"), [("lowest", 0), ("highest", 4)])
+@pytest.mark.parametrize("scale", [1, 0.5])
+def test_a_label_that_just_ties_is_not_ruled_out(optimum, label, scale):
+    """The middle site saves exactly what its edge and its spread charge for leaving the others."""
+    unary = np.full((3, 5), 99 * scale)
+    unary[1, [label, 4 - label]] = 20 * scale, 0
+    terms = [mg.Spread(np.array([[1, 2]]), 3 * scale)]
+    model = mg.Model(mg.Graph(3, [(0, 1)]), unary, mg.Linear(), 2 * scale, fixed=[label, -1, label], terms=terms)
+    assert mg.minimize(model, Layered(optimum)).labels.tolist() == [label] * 3

@@ -32,7 +32,7 @@ def test_many_regions_give_the_labels_of_layered(pairwise, scale, on_grid):
         graph = mg.Graph(grid.size, np.c_[tails, heads])
         model = mg.Model(graph, unary.reshape(-1, 9), pairwise, weights.ravel()[slots], fixed=fixed.ravel())
     sweeper, reports, expected = Sweeper(model, SERIAL, False, None), [], mg.minimize(model, "layered")
-    list(sweeper.finish(mg.Regions(region_size=100, report=reports.append)))
+    list(sweeper.finish(mg.Regions(region_size=60, report=reports.append)))
     assert reports[-1].regions > 2
     assert not sweeper.width
     assert model.energy(sweeper.low) == pytest.approx(expected.energy, rel=1e-12)

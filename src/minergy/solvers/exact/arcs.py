@@ -12,6 +12,8 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed
 
+Span = tuple[Any, Any]
+
 
 class Cells(NamedTuple):
     """Site v has the cells first[v]..first[v + 1] in rising order, each from `start` to `end` inclusive."""
@@ -45,7 +47,7 @@ class Cells(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """Edges, whose costs are `tables` (one, or one each), else `profile` by distance, else distance ** `power`.
+    """Edges, whose costs are distance ** `power`, else `tables` (one, or one each), else `profile` by distance.
 
     Beyond an edge's `reach` its profile goes on in a straight line, which needs no arcs and never overstates.
     """
@@ -78,18 +80,23 @@ class Network(NamedTuple):
 
 
 @inline
-def _cost(pairs: Pairs, cells: Cells, edge: int, a: int, b: int) -> Any:
+def _span(cells: Cells, cell: int) -> Span:
+    return cells.start[np.uint64(cell)], cells.end[np.uint64(cell)]
+
+
+@inline
+def _cost(pairs: Pairs, edge: int, a: Span, b: Span) -> Any:
     """The least unweighted cost of two cells. A negative weight turns the table over."""
+    gap = max(a[0] - b[1], b[0] - a[1], 0)
+    if pairs.power:
+        return gap if pairs.power == 1 else gap * gap
     if pairs.tables.size == 0:
-        gap = max(cells.start[a] - cells.end[b], cells.start[b] - cells.end[a], 0)
-        if pairs.profile.size == 0:
-            return gap if pairs.power == 1 else gap * gap
         within = signed(min(gap, pairs.reach[edge]))
         return pairs.profile[within] + (gap - within) * (pairs.profile[within] - pairs.profile[max(within - 1, 0)])
     table, sign = edge if len(pairs.tables) > 1 else 0, 1 if pairs.weights[edge] >= 0 else -1
-    least = sign * pairs.tables[table, signed(cells.start[a]), signed(cells.start[b])]
-    for i in range(signed(cells.start[a]), signed(cells.end[a]) + 1):
-        for j in range(signed(cells.start[b]), signed(cells.end[b]) + 1):
+    least = sign * pairs.tables[table, signed(a[0]), signed(b[0])]
+    for i in range(signed(a[0]), signed(a[1]) + 1):
+        for j in range(signed(b[0]), signed(b[1]) + 1):
             least = min(least, sign * pairs.tables[table, i, j])
     return least
 
@@ -123,22 +130,27 @@ def link(
         u, v, weight, arc = pairs.tails[edge], pairs.heads[edge], abs(pairs.weights[edge]), arcs.first[edge]
         a0, a1, b0, b1 = cells.first[u], cells.first[u + 1], cells.first[v], cells.first[v + 1]
         known, last_known = (old.first[edge], old.first[edge + 1]) if old.first.size else (0, 0)
-        for b in range(b0 + 1, b1):
-            at_head[b] = _cost(pairs, cells, edge, a0, b) - _cost(pairs, cells, edge, a0, b - 1)
+        if writing:
+            foot, base = _span(cells, a0), _span(cells, b0)
+            for a in range(a0 + 1, a1):
+                at_tail[a] = _cost(pairs, edge, _span(cells, a), base) - _cost(pairs, edge, _span(cells, a - 1), base)
+            for b in range(b0 + 1, b1):
+                at_head[b] = _cost(pairs, edge, foot, _span(cells, b)) - _cost(pairs, edge, foot, _span(cells, b - 1))
         near, straight = b0 + 1, pairs.reach[edge] - 1
         for a in range(a0 + 1, a1 if weight else 0):
-            at_tail[a] = _cost(pairs, cells, edge, a, b0) - _cost(pairs, cells, edge, a - 1, b0)
-            while near < b1 and cells.start[a - 1] - cells.end[near] >= straight:
+            under, over = _span(cells, a - 1), _span(cells, a)
+            while near < b1 and under[0] - _span(cells, near)[1] >= straight:
                 near += 1
             for b in range(near, b1):
-                if cells.start[b - 1] - cells.end[a] >= straight:
+                left, right = _span(cells, b - 1), _span(cells, b)
+                if left[0] - over[1] >= straight:
                     break
                 budget -= 1
-                rise = _cost(pairs, cells, edge, a, b - 1) - _cost(pairs, cells, edge, a - 1, b - 1)
-                both = rise + (_cost(pairs, cells, edge, a - 1, b) - _cost(pairs, cells, edge, a, b))
+                rise = _cost(pairs, edge, over, left) - _cost(pairs, edge, under, left)
+                both = rise + (_cost(pairs, edge, under, right) - _cost(pairs, edge, over, right))
                 if both > 0 and writing:
-                    along = both if cells.start[a] > cells.start[b] else both - both
-                    if cells.start[a] == cells.start[b]:
+                    along = both if over[0] > right[0] else both - both
+                    if over[0] == right[0]:
                         along = min(max(rise, along), both)
                     at_tail[a] -= along
                     at_head[b] -= both - along
@@ -167,5 +179,21 @@ def link(
 def chosen_costs(pairs: Pairs, cells: Cells, chosen: Array, out: Array) -> None:
     """The cost of each edge, given a cell for each site."""
     for edge in range(len(out)):
-        cost = _cost(pairs, cells, edge, chosen[pairs.tails[edge]], chosen[pairs.heads[edge]])
+        cost = _cost(pairs, edge, _span(cells, chosen[pairs.tails[edge]]), _span(cells, chosen[pairs.heads[edge]]))
         out[edge] = _times(abs(pairs.weights[edge]), cost) if pairs.weights[edge] else 0
+
+
+@kernel
+def mark_dominated(cells: Cells, costs: Array, pull: Array, out: Array) -> None:
+    """Mark the single labels that are in no optimum (Goldstein, 1994).
+
+    Another label of the site is cheaper by more than its edges can charge for the way there, at `pull` per label.
+    """
+    for site in range(len(pull)):
+        first, last = cells.first[site], cells.first[site + 1] - 1
+        for start, stop, way in ((first, last, 1), (last, first, -1)):
+            rival = start
+            for cell in range(start + way, stop + way, way):
+                loses = costs[cell] - costs[rival] > pull[site] * abs(cells.start[cell] - cells.start[rival])
+                out[cell] |= loses
+                rival = rival if loses else cell

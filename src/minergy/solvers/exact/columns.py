@@ -6,11 +6,12 @@ optimal labelling, and the largest the highest.
 """
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
 from minergy._arrays import INT32, Array, Number, exact_sum
-from minergy._run import Run
+from minergy._run import SERIAL, Run
 from minergy._survey import survey
 from minergy.errors import InfeasibleError
 from minergy.flow.problem import Problem
@@ -19,7 +20,8 @@ from minergy.model.costs import add_up, read
 from minergy.model.spread import Spread
 from minergy.model.structure import convex_profile, edge_weights
 from minergy.solvers.common import largest_cost
-from minergy.solvers.exact.arcs import Arcs, Cells, Network, Pairs, chosen_costs, link
+from minergy.solvers.exact.arcs import Arcs, Cells, Network, Pairs, chosen_costs, link, mark_dominated
+from minergy.solvers.exact.ranges import cell_costs
 from minergy.topology import Graph
 
 _INFEASIBLE = "infeasible: the infinite weights tie together sites that have no allowed label in common"
@@ -35,6 +37,26 @@ def column_bytes(sites: float, edges: float, nodes: float, arcs: float) -> float
 def is_linear(profile: Array | None) -> bool:
     """Whether a convex profile is a multiple of |a - b|, plus a constant."""
     return profile is not None and not np.diff(profile, 2).any()
+
+
+class _Filled(Problem):
+    """A layered graph that starts with the arcs up its columns full, so that flow need not run all the way along them.
+
+    That leaves the costs' slopes as excess. They are taken here, in fixed point, since floats would round them.
+    """
+
+    def __init__(self, chain: slice, *problem: Any) -> None:
+        self.chain = chain
+        super().__init__(*problem)
+
+    def _load(self, lane: np.dtype[Any], shift: int | None, run: Run = SERIAL) -> None:
+        super()._load(lane, shift, run)
+        engine = self.engine
+        assert isinstance(self.topology, Graph)
+        engine.flow[0, self.chain] = flow = engine.capacity[0, self.chain]
+        tails, heads = self.topology.edges[self.chain].T
+        engine.excess[tails] -= flow
+        engine.excess[heads] += flow
 
 
 class Columns:
@@ -72,7 +94,7 @@ class Columns:
             weights,
             tables.astype(dtype, order="C"),
             np.array(() if profile is None else profile, dtype),
-            power or 0,
+            power or int(profile is not None and np.array_equal(profile, np.arange(model.n_labels))),
             np.full(len(slots), reach, dtype),
         )
         self.spreads = [term for term in model.terms if isinstance(term, Spread)]
@@ -83,6 +105,22 @@ class Columns:
                 self._table_error = 2.0**-50 * float(sizes.sum())
         self._whole_tables = not model.pairwise_extent.fractional and model.pairwise_extent.magnitude < 2**30
         self._old = _NO_ARCS._replace(flow=np.empty(0, dtype))
+
+    def undominated(self, cells: Cells) -> Cells:
+        """These single labels, less those that are in no optimum whatever the other sites take."""
+        (tails, heads, weights, _, profile, *_), sites = self.pairs, len(cells.first) - 1
+        if len(profile) < 2:
+            return cells
+        with np.errstate(invalid="ignore", over="ignore"):  # inf and NaN rule nothing out
+            pull = np.bincount(np.r_[tails, heads], np.r_[weights, weights], sites) * float(np.diff(profile).max())
+            for term in self.spreads:
+                pull += np.bincount(term.sites, np.repeat(term.weights, np.diff(term.first)), sites)
+            pull *= 1 + 2.0**-20  # more than rounding
+        dominated = np.zeros(len(cells.start), bool)
+        mark_dominated(cells, cell_costs(self.model, cells), pull, dominated)
+        kept = np.flatnonzero(~dominated)
+        labels = cells.start[kept]
+        return Cells(np.searchsorted(kept, cells.first), labels, labels)
 
     def cut(self, cells: Cells, costs: Array, highest: bool = False) -> Generator[None, None, Array]:
         """The cheapest cell of each site. The flow starts from that of the last cut, where it was exact."""
@@ -118,7 +156,7 @@ class Columns:
         if gadgets:
             arcs.ends[chain.stop :], capacity[chain.stop :] = (np.concatenate(x) for x in zip(*gadgets, strict=True))
         del out, costs, inner, is_node, node_of, gadgets
-        side, flow, error = yield from self._source_side(arcs, capacity, reverse, balance, highest)
+        side, flow, error = yield from self._source_side(arcs, capacity, reverse, balance, chain, highest)
         self.error = error + self._building_error(flow + straight)
         below = np.r_[0, np.cumsum(side)][cells.first - np.arange(sites + 1)]
         return np.asarray(cells.first[:-1] + np.diff(below))
@@ -141,11 +179,11 @@ class Columns:
         self.run.require_memory(needed, "this layered graph")
 
     def _source_side(
-        self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, highest: bool
+        self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, chain: slice, highest: bool
     ) -> Generator[None, None, tuple[Array, Number, float]]:
         """That of a minimum cut, its value or more, and how far rounding can have moved it."""
         extent = survey(capacity).join(survey(reverse))
-        problem = Problem(Graph(len(balance), arcs.ends), capacity, reverse, balance, None, extent, self.whole)
+        problem = _Filled(chain, Graph(len(balance), arcs.ends), capacity, reverse, balance, None, extent, self.whole)
         try:
             yield from problem.solve(self.run)
         except InfeasibleError:
@@ -177,10 +215,14 @@ class Columns:
 
     def value(self, cells: Cells, costs: Array, chosen: Array) -> Number:
         """The energy of a choice of cells, each term taking its least value within them."""
-        pairs = np.empty(len(self.pairs.tails), self.dtype)
-        chosen_costs(self.pairs, cells, chosen, pairs)
         spreads = (term.least(cells.start[chosen], cells.end[chosen]) for term in self.spreads)
-        return add_up([exact_sum(costs[chosen]), exact_sum(pairs), *spreads])
+        return add_up([exact_sum(costs[chosen]), exact_sum(self.edge_costs(cells, chosen)), *spreads])
+
+    def edge_costs(self, cells: Cells, chosen: Array) -> Array:
+        """The least cost of each edge within a choice of cells."""
+        costs = np.empty(len(self.pairs.tails), self.dtype)
+        chosen_costs(self.pairs, cells, chosen, costs)
+        return costs
 
     def _link(self, cells: Cells, arcs: Arcs, out: Network) -> Generator[None, None, None]:
         edge, slopes = 0, np.empty((2, len(cells.start)), self.dtype)

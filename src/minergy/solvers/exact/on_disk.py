@@ -55,7 +55,7 @@ class ColumnsOnDisk(Columns):
         self.run.require_memory(self.held, "this list of arcs")
 
     def _source_side(
-        self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, highest: bool
+        self, arcs: Arcs, capacity: Array, reverse: Array, balance: Array, chain: slice, highest: bool
     ) -> Generator[None, None, tuple[Array, Number, float]]:
         def tables(window: Window) -> Array:
             block = np.zeros((len(capacity[window[0]]), 2, 2), self.dtype)

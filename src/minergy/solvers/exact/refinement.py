@@ -36,7 +36,7 @@ class Refinement:
     ) -> None:
         self.model, self.columns = model, columns or Columns(model, run)
         ends = low.astype(self.columns.dtype), high.astype(self.columns.dtype)
-        self.cells = Cells.whole(*ends) if coarse else Cells.single(*ends)
+        self.cells = Cells.whole(*ends) if coarse else self.columns.undominated(Cells.single(*ends))
         self.chosen = self.cells.first[:-1]
         self.costs = np.empty(0)
 

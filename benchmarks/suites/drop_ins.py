@@ -1,6 +1,7 @@
 """The same programs under the original import and under minergy's drop-in, from arrays to labels."""
 
 from functools import partial
+from itertools import combinations
 
 import gco
 import maxflow
@@ -58,14 +59,27 @@ def loop(image, edges, solve, module):
     return graph.maxflow(), np.array([graph.get_segment(i) for i in range(image.size)])
 
 
-def general(unary, binary, tails, heads, module):
+def gco_problem(unary, binary, tails, heads, module):
     problem = module.GCO()
     problem.create_general_graph(*unary.shape)
     problem.set_data_cost(unary)
     problem.set_all_neighbors(tails, heads, np.ones(len(tails), np.int32))
     problem.set_smooth_cost(binary)
-    problem.expansion()
+    return problem
+
+
+def general(method, moves, arrays, module):
+    problem = gco_problem(*arrays, module)
+    for labels in moves:
+        getattr(problem, method)(*labels)
     return problem.get_labels()
+
+
+def steps(method, moves, unary, binary, module):
+    labels = unary.argmin(axis=-1)
+    for chosen in moves:
+        getattr(module.fastmin, method)(*chosen, unary, binary, labels)
+    return labels
 
 
 def cuts():
@@ -98,10 +112,19 @@ def tables():
     binary = 20 * (1 - np.eye(8, dtype=np.int64))
     model = Model(Grid(unary.shape[:2]), unary, binary)
     flat = [x.astype(np.int32) for x in (unary.reshape(-1, 8), binary, *model.topology.edge_list()[1:])]
+    each, pairs = (list(combinations(range(8), count)) for count in (1, 2))
     for name, program, modules in (
         ("aexpansion_grid", lambda module: module.aexpansion_grid(unary, binary), (our_maxflow, maxflow)),
         ("cut_grid_graph_simple", lambda module: module.cut_grid_graph_simple(unary, binary), (our_gco, gco)),
-        ("GCO.expansion", partial(general, *flat), (our_gco, gco)),
+        ("GCO.expansion", partial(general, "expansion", [()], flat), (our_gco, gco)),
+        (
+            "8 x aexpansion_grid_step",
+            partial(steps, "aexpansion_grid_step", each, unary, binary),
+            (our_maxflow, maxflow),
+        ),
+        ("28 x abswap_grid_step", partial(steps, "abswap_grid_step", pairs, unary, binary), (our_maxflow, maxflow)),
+        ("8 x GCO.expansion_on_alpha", partial(general, "expansion_on_alpha", each, flat), (our_gco, gco)),
+        ("28 x GCO.alpha_beta_swap", partial(general, "alpha_beta_swap", pairs, flat), (our_gco, gco)),
     ):
         (ours, mine), (theirs, other) = race(*(partial(program, module) for module in modules), seconds=0.4)
         ratio = model.energy(mine.reshape(150, 150)) / model.energy(other.reshape(150, 150))

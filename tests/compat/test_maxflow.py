@@ -219,6 +219,21 @@ def test_fastmin_finds_the_optimum_of_two_labels_in_place(solve):
     assert fastmin.energy_of_grid_labeling(unary, binary, labels) == best
 
 
+@pytest.mark.parametrize("number", [int, float])
+@pytest.mark.parametrize("chosen", [(1,), (0, 2), (2, 0)])
+def test_the_graph_of_a_step_has_its_value_and_its_segments(chosen, number):
+    rng = np.random.default_rng(0)
+    unary, binary = (rng.random((6, 7, 3)) * 1e5).astype(number), (2e4 * (1 - np.eye(3))).astype(number)
+    labels, nodes = rng.integers(0, 3, (6, 7)), np.arange(42).reshape(6, 7)
+    step = fastmin.aexpansion_grid_step if len(chosen) == 1 else fastmin.abswap_grid_step
+    energy, graph = step(*chosen, unary, binary, labels)
+    expected = labels != chosen[0] if len(chosen) == 1 else labels == chosen[0]
+    assert np.array_equal(graph.get_grid_segments(nodes), expected)
+    assert len(graph.copy().get_nx_graph()) == 44
+    assert graph.maxflow() == pytest.approx(energy)
+    assert np.array_equal(graph.get_grid_segments(nodes), expected)
+
+
 def test_steps_make_the_best_move():
     unary, binary = problem(1, (2, 3), 3)
     start = np.array([[0, 1, 2], [2, 0, 1]])

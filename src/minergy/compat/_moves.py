@@ -1,14 +1,18 @@
 """The one way in which the drop-ins run expansion and swap."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from minergy._arrays import INT64_MAX, Array, Number
-from minergy.errors import InfeasibleError
+from minergy.errors import InfeasibleError, InputError
 from minergy.model import Model
 from minergy.solvers import minimize
 from minergy.solvers.base import Solver
+from minergy.solvers.moves.builder import Move
+from minergy.solvers.moves.descent import Descent
+from minergy.solvers.moves.single import make_one
 
 
 def descend(model: Model, solver: Solver, init: Array | None) -> Array:
@@ -17,6 +21,16 @@ def descend(model: Model, solver: Solver, init: Array | None) -> Array:
     if result.status == "no_solution":
         raise InfeasibleError("found no labelling of finite energy; replace inf by a large cost")
     return np.asarray(result.labels)
+
+
+def move_once(model: Model, labels: Array, move: Move) -> Descent:
+    """Overwrite `labels` by the best that one move reaches."""
+    for name, label in ("alpha", move.alpha), ("beta", move.beta):
+        if not (isinstance(label, Integral) and 0 <= int(label) < model.n_labels):
+            raise InputError(f"{name} is {label!r}; it must be a label from 0 to {model.n_labels - 1}")
+    descent = make_one(model, model.checked_labels(labels, "labels"), Move(*map(int, move)))
+    labels[...] = descent.labels
+    return descent
 
 
 def scalar(energy: Number) -> Any:

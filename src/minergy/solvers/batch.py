@@ -17,10 +17,11 @@ from minergy.solvers.base import Solver
 from minergy.solvers.common import has_float_type
 from minergy.solvers.driver import minimize
 from minergy.solvers.exact.cut import MinCut
+from minergy.solvers.moves.copies import side_by_side
 from minergy.solvers.moves.methods import Descending, Expansion
 from minergy.solvers.result import Result
 from minergy.solvers.table import SOLVERS
-from minergy.topology import Graph, Grid
+from minergy.topology import Grid
 
 STACK = 1 << 19
 """Sites and edges solved at once: enough to hide the cost of a call, and few enough to stay in the cache."""
@@ -132,7 +133,6 @@ def _stacks(group: list[int], models: list[Model]) -> list[list[int]]:
 
 
 def _joined(members: list[Model]) -> Model:
-    """Grids along a new first axis that has no edges, and graphs as their disjoint union."""
     first, topology = members[0], members[0].topology
 
     def per_site(arrays: list[Any], default: Any = None) -> Any:
@@ -146,15 +146,9 @@ def _joined(members: list[Model]) -> Model:
     if any(model.weights.shape or read(model.weights) != weights for model in members):
         each = [np.broadcast_to(read(model.weights), model.topology.edge_shape) for model in members]
         weights = np.stack(each, axis=1) if isinstance(topology, Grid) else np.concatenate(each)
-    if isinstance(topology, Grid):
-        mask = per_site([model.topology.mask for model in members], True)
-        topology = Grid((len(members), *topology.shape), offsets=np.pad(topology.offsets, ((0, 0), (1, 0))), mask=mask)
-    else:
-        graphs = [model.topology for model in members if isinstance(model.topology, Graph)]
-        starts = list(accumulate((graph.n for graph in graphs), initial=0))
-        topology = Graph(starts[-1], np.concatenate([g.edges + n for g, n in zip(graphs, starts, strict=False)]))
+    parts = [model.topology for model in members]
     return Model(
-        topology,
+        side_by_side(parts, per_site([part.mask for part in parts], True)),
         per_site([read(model.unary) for model in members]),
         first.pairwise,
         weights,

@@ -10,13 +10,12 @@ from minergy._run import Run
 from minergy.model.robust_pn import RobustPn
 from minergy.solvers.moves.builder import EXPAND, SWAP, SWAP_ALL, SWEEP, Move
 from minergy.solvers.moves.descent import Descent
-from minergy.solvers.moves.methods import _folded
-from minergy.solvers.moves.units import Costs
+from minergy.solvers.moves.units import Costs, folded
 from tests.brute_force import energies, random_model, random_topology
 
 
 def start(model, labels):
-    costs = Costs(_folded(model))
+    costs = Costs(folded(model))
     descent = Descent(costs, costs.units_for(labels), Run(1), cuts=True)
     list(descent.load(labels))
     return descent

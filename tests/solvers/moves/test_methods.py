@@ -152,10 +152,13 @@ def test_floats_full_of_near_ties_end(solver):
 def test_memory_is_kept_under_the_limit_by_keeping_fewer_flows():
     model = noisy(6, (200, 200), 24)
     model = model.replace(unary=model.unary.astype(np.uint8))
-    expected = mg.minimize(model, Expansion(), threads=1).labels
+    solver, start = Expansion(), model.cheapest_labels()
+    expected = mg.minimize(model, solver, init=start, threads=1).labels
+    mg.minimize(model, solver)
     tracemalloc.start()
     try:
-        labels = mg.minimize(model, Expansion(), threads=1, memory_limit=7e6).labels
+        labels = mg.minimize(model, solver, init=start, threads=1, memory_limit=7e6).labels
+        assert mg.minimize(model, solver, threads=1, memory_limit=7e6).status == "converged"
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

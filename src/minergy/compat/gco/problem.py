@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, Number, as_indices, as_numbers, check_shape, exact_sum, refuse
-from minergy.compat._moves import descend, scalar
+from minergy.compat._moves import descend, move_once, scalar
 from minergy.compat.gco.errors import (
     DataTypeNotSupportedError,
     IndexOutOfBoundError,
@@ -16,9 +16,9 @@ from minergy.compat.gco.errors import (
     ShapeMismatchError,
     raising,
 )
-from minergy.compat.maxflow import move
 from minergy.model import Model
 from minergy.solvers import Expansion, Swap
+from minergy.solvers.moves.builder import EXPAND, SWAP, Move
 from minergy.topology import Graph
 
 _FLOAT_POTTS = 0.01  # what unequal labels cost in gco-wrapper if energies are floats and no smooth cost is set
@@ -102,13 +102,14 @@ class GCO:
 
     def expansion_on_alpha(self, label: int) -> np.bool_:
         """Make the best expansion of one label. Returns whether it lowered the energy."""
-        before, self._started = self._model().energy(self._labels), True
-        return np.bool_(move.expand(self._model(), self._labels, self._label(label, "label"))[0] < before)
+        alpha, before, self._started = self._label(label, "label"), self._labels.copy(), True
+        move_once(self._model(), self._labels, Move(EXPAND, alpha, alpha))
+        return np.bool_((self._labels != before).any())
 
     def alpha_beta_swap(self, l1: int, l2: int) -> None:
         """Make the best swap of two labels."""
         self._started = True
-        move.swap(self._model(), self._labels, self._label(l1, "l1"), self._label(l2, "l2"))
+        move_once(self._model(), self._labels, Move(SWAP, self._label(l1, "l1"), self._label(l2, "l2")))
 
     def compute_energy(self) -> Any:
         """The energy of the present labels."""

@@ -6,7 +6,7 @@ with all arcs reversed and the terminals exchanged, so that is the network which
 
 import copy
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -55,7 +55,15 @@ class _Graph:
         self._stencils: list[Stencil] = []
         self._terminals = Terminals(self._code)
         self._network: Network | None = None
+        self._fill: Callable[[Any], None] | None = None
         self._negative: tuple[Number, str] = 0, ""  # the sum of the negative capacities, and the message to refuse them
+
+    @classmethod
+    def _already_cut(cls, segments: Array, fill: Callable[[Self], None]) -> Self:
+        """A graph whose capacities `fill` adds only if somebody wants more than these boolean segments."""
+        graph = cls()
+        graph._size, graph._segments, graph._solved, graph._fill = segments.size, segments.tobytes(), True, fill
+        return graph
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, edges and flow."""
@@ -235,6 +243,9 @@ class _Graph:
 
     def _unpack(self) -> None:
         """Turn the arguments of the scalar calls into arrays."""
+        if self._fill is not None:
+            fill, self._fill = self._fill, None
+            fill(self)
         if self._scalar_edges:
             rows = _array(self._scalar_edges, self._code, "an argument of add_edge").reshape(-1, 4)
             tails, heads, along, against = rows.T.copy()

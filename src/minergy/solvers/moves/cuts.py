@@ -51,6 +51,21 @@ def edge_rows(topology: Topology) -> list[Row]:
     return [Row(Strip(k * size + tail, tail, head), k, slice(tail, size - head)) for k, tail, head in spans]
 
 
+def effort(topology: Topology) -> int:
+    """What a move takes, in sites and edges of a grid."""
+    return (topology.size + math.prod(topology.edge_shape)) * _weight(topology)
+
+
+def allowance(topology: Topology, count: int) -> float:
+    """The bytes beyond which a descent with `count` labels does without what is optional."""
+    is_large = isinstance(topology, Grid) and topology.size > 1 << 14
+    return ALLOWANCE * math.prod(topology.edge_shape) * max(count, 16) if is_large else math.inf
+
+
+def _weight(topology: Topology) -> int:
+    return 8 if isinstance(topology, Graph) else 1
+
+
 class Cutter:
     """Finds the best choice of each move. `used` is the memory that the descent takes before any flow is kept."""
 
@@ -66,15 +81,12 @@ class Cutter:
         used: int,
     ) -> None:
         self.topology, self.sites, self.pairs, self.penalties = topology, sites, pairs, penalties
-        self.units, self.run, self._engine = units, run, new_engine(topology, units.lane, symmetric=False)
-        planes, slots = (self._engine.capacity, self._engine.reverse, self._engine.flow), math.prod(topology.edge_shape)
+        self.units, self.run, self.engine = units, run, new_engine(topology, units.lane, symmetric=False)
+        planes = self.engine.capacity, self.engine.reverse, self.engine.flow
         self._rows = [(row, tuple(plane[row.index][row.part] for plane in planes)) for row in rows]
-        self._weight = 8 if isinstance(topology, Graph) else 1
-        self._used, self._allowed = used, math.inf
-        if isinstance(topology, Grid) and units.lane != INT64 and topology.size > 1 << 14:
-            self._allowed = ALLOWANCE * slots * max(sites.n_labels, 16)
+        self._used, self._allowed = used, math.inf if units.lane == INT64 else allowance(topology, sites.n_labels)
         self._flows: dict[tuple[int, int], Array] = {}
-        patches = penalties is None and (topology.size + slots) * self._weight >= WORTH_A_PATCH
+        patches = penalties is None and effort(topology) >= WORTH_A_PATCH
         self._journal = Journal(topology) if patches else None
         self._kept = False  # whether the last cut's flow was kept
         self._marks: dict[int, int] = {}  # for each label whose kept flow left no excess, the journal's count then
@@ -82,12 +94,12 @@ class Cutter:
     def cut(self, move: Move, recurs: bool) -> Side:
         """The smallest source side, as bytes. `recurs` keeps the flow."""
         key, mark, side = (move.kind, move.alpha), self._marks.pop(move.alpha, None), None
-        self._engine.flow[...] = self._flows.get(key, 0)
+        self.engine.flow[...] = self._flows.get(key, 0)
         if mark is not None and move.is_expansion:
             side = yield from self._cut_near_changes(move, mark)
         if side is None:
             yield from self._build(move)
-            side = yield from (self._solve(self._engine) if self.penalties is None else self._cut_with_penalties(move))
+            side = yield from (self._solve(self.engine) if self.penalties is None else self._cut_with_penalties(move))
         self._kept = recurs and move.kind != SWAP and self._keep(key)
         return side
 
@@ -101,36 +113,42 @@ class Cutter:
             self._journal.note(side)
 
     @cached_property
-    def _pieces(self) -> list[tuple[Row, tuple[Array, ...], Array]]:
-        """The edges in portions for a thread: their row, its planes, and where their batches start."""
-        length = PIECE // self._weight
-        return [
-            (row, planes, np.arange(start, min(start + length, row.length), BATCH))
+    def _rounds(self) -> list[list[list[tuple[Any, ...]]]]:
+        """For each stretch between yields and each thread, pieces: edges, their arrays, and where batches start."""
+        length, desks = PIECE // _weight(self.topology), self._desks
+        pieces = [
+            (row.edges, planes, np.arange(start, min(start + length, row.length), BATCH))
             for row, planes in self._rows
             for start in range(0, row.length, length)
+        ]
+        return [
+            [
+                [
+                    (edges, planes + desk, starts)
+                    for edges, planes, starts in pieces[first : first + BUDGET][i :: len(desks)]
+                ]
+                for i, desk in enumerate(desks)
+            ]
+            for first in range(0, len(pieces), BUDGET)
         ]
 
     @cached_property
     def _desks(self) -> list[tuple[Array, ...]]:
         """Each building thread's excess and room for shares. Edges of different threads may meet at a site."""
         extra = min(len(self.run.split(math.prod(self.topology.edge_shape), PIECE)), BUILDERS) - 1
-        excesses = self._engine.excess, *np.zeros((extra, self.topology.size), self.units.lane)
+        excesses = self.engine.excess, *np.zeros((extra, self.topology.size), self.units.lane)
         return [(excess, *np.empty((2, BATCH), self.units.lane)) for excess in excesses]
 
-    def _couple(self, move: Move, row: Row, arrays: tuple[Array, ...], starts: Array, length: int) -> None:
-        couple(self.sites, move, self.pairs, self.units.top, row.edges, arrays, starts, length)
-
     def _build(self, move: Move) -> Generator[None, None, None]:
-        desks, excess = self._desks, self._engine.excess
+        desks, excess = self._desks, self.engine.excess
         offer(self.sites, move, excess)
 
-        def work(share: tuple[tuple[Array, ...], list[Any]]) -> None:
-            for row, planes, starts in share[1]:
-                self._couple(move, row, (*planes, *share[0]), starts, BATCH)
+        def work(share: list[tuple[Any, ...]]) -> None:
+            for edges, arrays, starts in share:
+                couple(self.sites, move, self.pairs, self.units.top, edges, arrays, starts, BATCH)
 
-        for first in range(0, len(self._pieces), BUDGET):
-            pieces = self._pieces[first : first + BUDGET]
-            self.run.map(work, [(desk, pieces[i :: len(desks)]) for i, desk in enumerate(desks)])
+        for shares in self._rounds:
+            self.run.map(work, shares)
             yield
         for own, *_ in desks[1:]:
             excess += own
@@ -138,14 +156,14 @@ class Cutter:
 
     def _build_patch(self, move: Move, patch: Patch) -> Array:
         """Returns the excess of the patch's sites. That of the others is left meaningless."""
-        offer(self.sites, move, self._engine.excess)
+        offer(self.sites, move, self.engine.excess)
         for row, planes in self._rows:
-            self._couple(move, row, (*planes, *self._desks[0]), patch.runs, LANES)
-        return self._engine.excess[patch.sites]
+            couple(self.sites, move, self.pairs, self.units.top, row.edges, planes + self._desks[0], patch.runs, LANES)
+        return self.engine.excess[patch.sites]
 
     def _cut_near_changes(self, move: Move, mark: int) -> Generator[None, None, Array | None]:
         """The side, unless the changes since `mark` are too many or their flow reaches too far."""
-        journal, excess = self._journal, self._engine.excess
+        journal, excess = self._journal, self.engine.excess
         assert journal is not None
         changed = journal.since(mark)
         if changed is None or (patch := journal.around(changed, 1)) is None:
@@ -160,12 +178,12 @@ class Cutter:
         inside, wall = self._build_patch(move, patch), -terminal_limit(self.units.lane)
         excess.fill(wall)
         excess[patch.sites] = inside
-        side = yield from self._solve(self._engine)
+        side = yield from self._solve(self.engine)
         excess[patch.sites] = wall
         return side if excess.max() == wall == excess.min() else None
 
     def _solve(self, engine: Engine) -> Side:
-        if engine.excess.max(initial=0) <= 0:
+        if not engine.excess.size or engine.excess.item(engine.excess.argmax()) <= 0:  # `max` takes longer to call
             return np.zeros(len(engine.excess), np.uint8)
         engine.changed()
         yield from engine.solve(self.run)
@@ -174,12 +192,12 @@ class Cutter:
     @cached_property
     def _edge_list(self) -> tuple[tuple[Array, Array], Array]:
         slots, tails, heads = self.topology.edge_list()
-        rows, places = np.divmod(slots, max(self._engine.flow.shape[1], 1))
+        rows, places = np.divmod(slots, max(self.engine.flow.shape[1], 1))
         return (rows, places), np.stack([tails, heads], axis=1).astype(np.int32)
 
     def _cut_with_penalties(self, move: Move) -> Side:
         """The cut of a graph that also has the penalties' nodes, unless the plain one shows that they cannot matter."""
-        size, base, penalties, units = self.topology.size, self._engine, self.penalties, self.units
+        size, base, penalties, units = self.topology.size, self.engine, self.penalties, self.units
         assert penalties is not None
         if move.is_expansion and penalties.are_label_costs:
             side = yield from self._solve(base)
@@ -205,7 +223,7 @@ class Cutter:
 
     def _keep(self, key: tuple[int, int]) -> bool:
         """Flows only save time, so they are kept as far as memory allows, and in 16 bits if they fit."""
-        flow = self._engine.flow
+        flow = self.engine.flow
         kind = np.dtype(np.int16) if 2 * self.units.top < 2**15 else flow.dtype
         if key not in self._flows:
             needed = self._used + flow.size * kind.itemsize

@@ -9,12 +9,15 @@ import numpy as np
 from minergy._arrays import INT64, Array, Number
 from minergy._jit.vector import LANES
 from minergy._run import Run
+from minergy.errors import TooLargeError
+from minergy.flow.engine import Engine
 from minergy.flow.engines import footprint
 from minergy.solvers.moves import accept, icm
-from minergy.solvers.moves.access import Lattice, Sites, Web
+from minergy.solvers.moves.access import Distances, Lattice, Sites, Web
 from minergy.solvers.moves.builder import SWAP, SWEEP, Move
 from minergy.solvers.moves.cuts import BUDGET, BUILDERS, PIECE, Cutter, edge_rows
 from minergy.solvers.moves.penalties import NO_TALLIES
+from minergy.solvers.moves.screen import Screen
 from minergy.solvers.moves.units import Costs, Units, highest_unary
 from minergy.topology import Graph, Grid
 
@@ -65,6 +68,15 @@ class Descent:
         pairs = sum(accept.pair_total(self.sites, self.pairs, row.edges, row.length) for row in self._rows)
         return int(self._floor) + int(self.sites.paid.sum(dtype=np.int64)) + pairs
 
+    @property
+    def engine(self) -> Engine | None:
+        """The network of the last cut, if there was one."""
+        return None if self._cutter is None else self._cutter.engine
+
+    def least_slack(self) -> float:
+        """A quick lower bound on the labelling's slack: what the sites pay, less rounding."""
+        return max(float(self.sites.paid.sum(dtype=np.float64)) - self.topology.size, 0) / self.units.scale
+
     def make(self, move: Move, recurs: bool = True) -> Outcome:
         """Make the best move of a set, and return whether that lowered the energy. `recurs` keeps its flow."""
         if move.kind == SWEEP:
@@ -73,13 +85,13 @@ class Descent:
                 self._cutter.record(move, None, changed)
             self._score = None
             return changed
-        if move.kind == SWAP and not np.isin(self.labels, move[1:]).any():
+        if move.kind == SWAP and not np.count_nonzero((self.labels == move.alpha) | (self.labels == move.beta)):
             return False
         cutter = self._cutter = self._cutter or Cutter(
             self.topology, self._rows, self.sites, self.pairs, self.penalties, self.units, self.run, self._used
         )
         side, in_full = (yield from cutter.cut(move, recurs)), move.is_expansion
-        if move.is_expansion and not side.any():
+        if move.is_expansion and not np.count_nonzero(side):
             changed = False
         elif self.penalties is not None:
             changed = self._take_if_lower(move, side)
@@ -92,6 +104,10 @@ class Descent:
         if changed:
             self._awake = None
         return changed
+
+    def worth_trying(self) -> Generator[None, None, list[bool] | None]:
+        """For each label, whether its expansion would change anything now; None where that is no quicker to learn."""
+        return None if self._screen is None else (yield from self._screen.gaining())
 
     def drop_labels(self) -> Outcome:
         """Give all sites of a set with a label cost their cheapest other label in use, wherever that pays.
@@ -113,6 +129,19 @@ class Descent:
                     self._awake, dropped = None, True
                 yield
         return dropped
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        count = self.sites.n_labels
+        if not (isinstance(self.pairs, Distances) and self.penalties is None and Screen.pays(self.topology, count)):
+            return None
+        used = self._used + Screen.footprint(self.topology, count, self.units)
+        try:
+            self.run.require_memory(used, "all expansions at once")
+        except TooLargeError:
+            return None
+        self._used = used
+        return Screen(self.topology, self.sites, self.pairs, self.units, self.run, used)
 
     @cached_property
     def _around(self) -> Lattice | Web:

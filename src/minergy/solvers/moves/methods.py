@@ -5,8 +5,9 @@ References: Besag (1986); Boykov, Veksler and Zabih (2001); Schmidt and Alahari 
 
 import math
 from abc import abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, combinations, count, product, repeat
 from numbers import Integral
 from typing import Any, ClassVar, Literal, get_args
@@ -15,16 +16,15 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy.errors import InfeasibleError, InputError
-from minergy.model import Distance, Model
-from minergy.model.costs import read, weigh
+from minergy.model import Model
 from minergy.model.robust_pn import RobustPn
 from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import ticking
 from minergy.solvers.moves.builder import EXPAND, SWAP, SWAP_ALL, SWEEP, Move
 from minergy.solvers.moves.descent import Descent
 from minergy.solvers.moves.penalties import Penalties
-from minergy.solvers.moves.units import Costs
-from minergy.topology import Graph
+from minergy.solvers.moves.start import from_messages
+from minergy.solvers.moves.units import Costs, folded
 
 Beta = Literal["next", "previous", "random", "all"]
 Order = Literal["scattered", "rising"]
@@ -58,10 +58,12 @@ class Descending(Solver):
         if model.label_costs or model.terms:
             job.run.require_memory(Penalties.footprint(model), "a move with label costs or terms")
         try:
-            costs = Costs(_folded(model))
+            costs = Costs(folded(model))
         except InfeasibleError:
             return
         labels = None if job.init is None else costs.allowed(job.init)
+        if labels is None and not isinstance(self, Icm):
+            labels = yield from ticking(from_messages(costs, job.run))
         units, cycles = costs.units_for(labels), count() if self.cycles is None else iter(range(self.cycles))
         if units.repair:
             labels = yield from ticking(_repair(Descent(costs, units, job.run, True), labels))
@@ -81,8 +83,9 @@ class Descending(Solver):
             if not (converged and units.doubt):
                 return
             # As the energy falls, costs that were too small to count may come to decide.
-            finer = costs.units_for(labels)
-            if finer.doubt / finer.scale * 16 > units.doubt / units.scale:
+            if not costs.units_at(descent.least_slack()).outdo(units):  # which spares finding the slack
+                return
+            if not (finer := costs.units_for(labels)).outdo(units):
                 return
             units = finer
             del descent
@@ -92,9 +95,13 @@ class Descending(Solver):
         last_gain = math.inf
         for cycle in cycles:
             gained = False
+            worthwhile = (yield from ticking(descent.worth_trying())) if self.name == Expansion.name else None
             for index, move in enumerate(self.moves(descent.costs.model, cycle)):
-                if index > last_gain and not gained:
-                    break
+                if worthwhile is None:
+                    if index > last_gain and not gained:
+                        break
+                elif not worthwhile[move.alpha]:
+                    continue
                 if (yield from ticking(descent.make(move, recurs=cycle + 1 != self.cycles))):
                     last_gain, gained = index, True
                 yield TICK
@@ -161,8 +168,8 @@ class Expansion(Descending):
     def moves(self, model: Model, cycle: int) -> Iterator[Move]:
         return (Move(EXPAND, alpha, alpha) for alpha in self._alphas(model.n_labels))
 
-    def _alphas(self, n: int) -> list[int]:
-        return sorted(range(n), key=None if self.order == "rising" else lambda alpha: f"{alpha:032b}"[::-1])
+    def _alphas(self, n: int) -> Sequence[int]:
+        return range(n) if self.order == "rising" else _scattered(n)
 
 
 @dataclass(frozen=True)
@@ -198,6 +205,11 @@ class ExpansionShrink(Expansion):
         return (Move(EXPAND, alpha, int(betas[alpha])) for alpha in self._alphas(n))
 
 
+@lru_cache(16)
+def _scattered(n: int) -> Sequence[int]:
+    return sorted(range(n), key=lambda alpha: f"{alpha:032b}"[::-1])
+
+
 def _check_choice(value: Any, name: str, choices: Any) -> None:
     if not (isinstance(value, str) and value in get_args(choices)):
         raise InputError(f"{name} is {value!r}; choose from {', '.join(get_args(choices))}")
@@ -213,24 +225,3 @@ def _repair(descent: Descent, labels: Array | None) -> Generator[None, None, Arr
             gained |= yield from descent.make(move, recurs=False)
             yield
     return descent.labels
-
-
-def _folded(model: Model) -> Model:
-    """The same energy, with the costs of self-loops and with infinite label costs moved into the unary costs."""
-    topology, changes = model.topology, dict[str, Any]()
-    if isinstance(topology, Graph) and not isinstance(model.pairwise, Distance):
-        loops = np.flatnonzero(topology.edges[:, 0] == topology.edges[:, 1])
-        if loops.size:
-            tables, weights = read(model.pairwise), np.broadcast_to(read(model.weights), topology.edge_shape).copy()
-            extra = weigh(weights[loops, None], (tables[loops] if tables.ndim > 2 else tables).diagonal(0, -2, -1))
-            unary = read(model.unary)
-            small = model.unary_extent.magnitude + float(np.abs(extra).sum(dtype=np.float64)) < 2**62
-            whole = small and "f" not in (unary.dtype.kind, extra.dtype.kind)
-            unary = unary.astype(np.int64 if whole else np.float64)
-            np.add.at(unary, topology.edges[loops, 0], extra.astype(unary.dtype))
-            weights[loops] = 0
-            changes.update(unary=unary, weights=weights)
-    if banned := [label for group, cost in model.label_costs if cost == math.inf for label in group]:
-        unary = np.where(np.isin(np.arange(model.n_labels), banned), np.inf, read(changes.get("unary", model.unary)))
-        changes.update(unary=unary, label_costs=[pair for pair in model.label_costs if pair[1] < math.inf])
-    return model.replace(**changes) if changes else model

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minergy._arrays import INT16, INT32, INT64, Array, Number, for_kernel
-from minergy._jit import kernel, signed, unsigned
+from minergy._jit import inline, kernel, signed, unsigned
 from minergy._jit.vector import LANES
 from minergy._run import require_memory
 from minergy._survey import EVERYWHERE
@@ -23,11 +23,11 @@ from minergy.model import Distance, Linear, Model, Potts, Quadratic
 from minergy.model.costs import BLOCK, read, weigh
 from minergy.solvers.moves.access import Distances, Sites, Tables, unary_cost
 from minergy.solvers.moves.penalties import Penalties
-from minergy.topology import Grid
+from minergy.topology import Graph, Grid
 from minergy.topology.base import Window
 
-PRECISION = 2.0**-17
-"""32 bits serve where the worst rounding of all terms together is below this share of the slack."""
+MANY_LABELS = 16
+"""From so many on, a descent starts from messages, and on a small model tries all expansions in one cut."""
 
 
 class Units(NamedTuple):
@@ -45,10 +45,21 @@ class Units(NamedTuple):
     plain: bool
     repair: bool = False
 
+    def outdo(self, other: "Units") -> bool:
+        """Whether they are so much finer that a descent should go on in them."""
+        return self.doubt / self.scale * 16 <= other.doubt / other.scale
+
 
 def highest_unary(lane: np.dtype[Any]) -> int:
     """A forbidden label costs twice this, which leaves a third of the terminals' range for the edges' shares."""
     return min(terminal_limit(lane) // 3 - 1, 2**53)
+
+
+@inline
+def quantised(cost: Number, least: Number, scale: float, highest: int) -> int:
+    """A unary cost above its site's least, in units."""
+    extra = (cost + 0 - least) * scale  # adding 0 widens to 64 bits
+    return signed(extra + 0.5) if 0 <= extra <= highest else 2 * highest + 1
 
 
 @kernel
@@ -66,9 +77,8 @@ def _load_unary(block: Array, forced: Array, sites: Sites, start: int, scale: fl
             cost = block[unsigned(row + label)]
             best, least = label if cost < least else best, min(cost, least)
         for label in range(count):
-            extra = (block[unsigned(row + label)] + 0 - least) * scale  # adding 0 widens to 64 bits
-            allowed = 0 <= extra <= highest and only < 0
-            sites.unary[unsigned(label * sites.stride + p)] = signed(extra + 0.5) if allowed else 2 * highest + 1
+            extra = quantised(block[unsigned(row + label)], least, scale, highest)
+            sites.unary[unsigned(label * sites.stride + p)] = extra if only < 0 else 2 * highest + 1
         sites.unary[unsigned(best * sites.stride + p)] = 0
         now = signed(sites.labels[unsigned(p)])
         now = best if now < 0 or unary_cost(sites, p, now) > highest else now
@@ -80,6 +90,9 @@ def _load_unary(block: Array, forced: Array, sites: Sites, start: int, scale: fl
 class Costs:
     """A model's costs, from which formats are chosen and loaded. The model must have no costs on self-loops."""
 
+    precision = 2.0**-17
+    """32 bits serve where the worst rounding of all terms together is below this share of the slack."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.topology = model, model.topology
         self.penalties = Penalties(model) if model.label_costs or model.terms else None
@@ -87,6 +100,7 @@ class Costs:
         self.degree = self.topology.degree + (self.penalties.degree if self.penalties else 0)
         self.terms = self.topology.size + math.prod(self.topology.edge_shape)
         weights, entries = model.weights_extent, model.pairwise_extent
+        self.whole = model.integral and not model.terms
         self.infinite = weights.infinite or entries.infinite
         self.span: Number = weights.magnitude * (entries.high - entries.low)
         if self.penalties:
@@ -102,11 +116,13 @@ class Costs:
 
     def units_for(self, labels: Array | None) -> Units:
         """The narrowest format that is exact, or precise enough for moves from these labels, or else the cheapest."""
-        whole = self.model.integral and not self.model.terms
-        plain = self.distance is not None and not self.infinite
-        if whole and not self.infinite and self.span <= self._limit(INT32):
-            return self._exact(int(self.span), plain)
-        slack = self.slack(self.cheapest if labels is None else labels)
+        if self.whole and not self.infinite and self.span <= self._limit(INT32):
+            return self._exact(int(self.span), self.distance is not None)
+        return self.units_at(self.slack(self.cheapest if labels is None else labels))
+
+    def units_at(self, slack: float) -> Units:
+        """The format for labels with this slack."""
+        whole, plain = self.whole, self.distance is not None and not self.infinite
         if slack == math.inf:
             unary = self.model.unary_extent
             finite = self.terms * (float(self.span) + float(unary.high) - float(unary.low))
@@ -119,7 +135,7 @@ class Costs:
         if whole and ceiling <= self._limit(INT64):
             return self._exact(int(ceiling), plain)
         narrow = self._rounded(INT32, ceiling, plain)
-        is_enough = narrow.doubt * self.terms <= PRECISION * slack * narrow.scale
+        is_enough = narrow.doubt * self.terms <= self.precision * slack * narrow.scale
         is_worthwhile = self.terms > 4096 and not (self.penalties or whole)
         return narrow if is_enough and is_worthwhile else self._rounded(INT64, ceiling, plain)
 
@@ -161,10 +177,7 @@ class Costs:
     def load_sites(self, units: Units, labels: Array | None) -> Generator[None, None, tuple[Sites, float]]:
         """The unary costs label by label, so that a move reads them in order; and the sum of the least ones."""
         model, size, mask = self.model, self.topology.size, self.topology.mask
-        stride, start, floor = _stride(size), 0, 0.0
-        planes = np.zeros((2, stride), units.lane)
-        unary = np.zeros(model.n_labels * stride, units.lane)
-        sites = Sites(planes[0], planes[1], unary, stride, size, model.n_labels)
+        sites, start, floor = blank_sites(size, model.n_labels, units.lane), 0, 0.0
         sites.labels[:size] = -1 if labels is None else labels.reshape(-1)
         for window in self._windows():
             block = read(model.unary, window)
@@ -248,6 +261,33 @@ class Costs:
         scale = 2.0 ** min(shift, 1023)
         doubt = int(self.distance.largest(self.model.n_labels)) + 1 if plain and self.distance else 2
         return Units(lane, scale, limit if plain else math.ceil(ceiling * scale) + 1, doubt, plain)
+
+
+def folded(model: Model) -> Model:
+    """The same energy, with the costs of self-loops and with infinite label costs moved into the unary costs."""
+    topology, changes = model.topology, dict[str, Any]()
+    if isinstance(topology, Graph) and not isinstance(model.pairwise, Distance):
+        loops = np.flatnonzero(topology.edges[:, 0] == topology.edges[:, 1])
+        if loops.size:
+            tables, weights = read(model.pairwise), np.broadcast_to(read(model.weights), topology.edge_shape).copy()
+            extra = weigh(weights[loops, None], (tables[loops] if tables.ndim > 2 else tables).diagonal(0, -2, -1))
+            unary = read(model.unary)
+            small = model.unary_extent.magnitude + float(np.abs(extra).sum(dtype=np.float64)) < 2**62
+            whole = small and "f" not in (unary.dtype.kind, extra.dtype.kind)
+            unary = unary.astype(np.int64 if whole else np.float64)
+            np.add.at(unary, topology.edges[loops, 0], extra.astype(unary.dtype))
+            weights[loops] = 0
+            changes.update(unary=unary, weights=weights)
+    if banned := [label for group, cost in model.label_costs if cost == math.inf for label in group]:
+        unary = np.where(np.isin(np.arange(model.n_labels), banned), np.inf, read(changes.get("unary", model.unary)))
+        changes.update(unary=unary, label_costs=[pair for pair in model.label_costs if pair[1] < math.inf])
+    return model.replace(**changes) if changes else model
+
+
+def blank_sites(size: int, count: int, lane: np.dtype[Any]) -> Sites:
+    """Sites at label 0, for whom all `count` labels are free."""
+    stride = _stride(size)
+    return Sites(np.zeros(stride, lane), np.zeros(stride, lane), np.zeros(count * stride, lane), stride, size, count)
 
 
 def _stride(size: int) -> int:

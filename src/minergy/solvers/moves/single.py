@@ -1,0 +1,63 @@
+"""One expansion or swap and nothing more.
+
+A descent first takes each site off a label that no optimum uses. Here only the move's own two labels compete, so a
+site is only taken off one that no best move leaves it at, and the other labels' costs are not even read.
+"""
+
+from collections.abc import Generator
+from itertools import chain
+
+from minergy._arrays import Array, for_kernel
+from minergy._jit import kernel, signed, unsigned
+from minergy._run import Run
+from minergy.model import Model
+from minergy.model.costs import read
+from minergy.solvers.moves.access import Sites, unary_cost
+from minergy.solvers.moves.builder import EXPAND, Move
+from minergy.solvers.moves.descent import Descent
+from minergy.solvers.moves.units import Costs, Units, blank_sites, folded, highest_unary, quantised
+
+
+@kernel
+def _load_two(unary: Array, sites: Sites, move: Move, scale: float, highest: int) -> float:
+    """Quantise the costs of each site's present and offered label, and return the sum of the lesser ones."""
+    floor = 0.0
+    for p in range(sites.size):
+        now, row = signed(sites.labels[unsigned(p)]), p * sites.n_labels
+        offered = move.alpha if (move.kind == EXPAND) | (now == move.beta) else move.beta if now == move.alpha else now
+        stay, go = unary[unsigned(row + now)], unary[unsigned(row + offered)]
+        best, least = offered if go < stay else now, min(stay, go)
+        sites.unary[unsigned(now * sites.stride + p)] = quantised(stay, least, scale, highest)
+        sites.unary[unsigned(offered * sites.stride + p)] = quantised(go, least, scale, highest)
+        sites.unary[unsigned(best * sites.stride + p)] = 0
+        now = best if unary_cost(sites, p, now) > highest else now
+        sites.labels[unsigned(p)], sites.paid[unsigned(p)] = now, unary_cost(sites, p, now)
+        floor += least
+    return floor
+
+
+class _Choice(Costs):
+    """A model's costs, as far as one move needs them. Floats always get 64 bits."""
+
+    precision = 0
+
+    def __init__(self, model: Model, move: Move) -> None:
+        super().__init__(model)
+        self._move = move
+
+    def load_sites(self, units: Units, labels: Array | None) -> Generator[None, None, tuple[Sites, float]]:
+        assert labels is not None
+        sites = blank_sites(labels.size, self.model.n_labels, units.lane)
+        sites.labels[: labels.size] = labels.reshape(-1)
+        yield
+        unary = for_kernel(read(self.model.unary)).reshape(-1)
+        return sites, _load_two(unary, sites, self._move, units.scale, highest_unary(units.lane))
+
+
+def make_one(model: Model, labels: Array, move: Move) -> Descent:
+    """The descent that has made this expansion or swap from these labels. The model has no mask or fixed labels."""
+    costs = _Choice(folded(model), move)
+    descent = Descent(costs, costs.units_for(labels), Run(), cuts=True)
+    for _ in chain(descent.load(labels), descent.make(move, recurs=False)):
+        pass
+    return descent

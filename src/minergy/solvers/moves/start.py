@@ -21,6 +21,7 @@ from minergy.topology import Grid
 
 ON_GRIDS = 6  # iterations
 ON_GRAPHS, WORK = (12, 48), 1 << 24  # there they carry less far: as many as WORK edges times labels allow
+STEEPEST = 25**2  # the messages of squares with a higher cap would take five times as long as all the moves
 LEEWAY = 1.1  # on the moves' allowance of memory, which messages in 32 bits just pass
 
 
@@ -28,6 +29,8 @@ def from_messages(costs: Costs, run: Run) -> Generator[None, None, Array | None]
     """None where the labels are few, or messages would be slow or need more memory than the moves may take."""
     model = costs.model
     if model.n_labels < MANY_LABELS or costs.distance is None or costs.penalties or costs.infinite:
+        return None
+    if costs.distance.power == 2 and costs.distance.largest(model.n_labels) > STEEPEST:
         return None
     if model.pairwise is not costs.distance:
         model = model.replace(

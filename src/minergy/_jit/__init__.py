@@ -1,8 +1,8 @@
 """Compiler options: the two decorators that all compiled code uses.
 
 Neither kind of function may allocate or return an array. Reference counting is off, because in nested
-helpers that take arrays it costs up to 10x. Division by zero gives inf, as in NumPy. Numba cannot
-type the walrus operator inside them.
+helpers that take arrays it costs up to 10x. Division by zero gives inf, as in NumPy. They can hold
+neither nested functions, comprehensions nor the walrus operator.
 """
 
 from collections.abc import Callable

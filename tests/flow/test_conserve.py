@@ -6,8 +6,9 @@ from minergy.flow.conserve import conserve
 from tests.flow.test_graph_engine import net_outflow, random_engine, solve_and_certify
 
 
-@pytest.mark.parametrize("budget", [3, module.BUDGET])
-def test_a_maximal_pseudoflow_becomes_a_maximum_flow(budget, monkeypatch):
+@pytest.mark.parametrize(("budget", "sweeps"), [(3, 0), (3, 2), (module.BUDGET, 0), (module.BUDGET, module.SWEEPS)])
+def test_a_maximal_pseudoflow_becomes_a_maximum_flow(budget, sweeps, monkeypatch):
+    monkeypatch.setattr(module, "SWEEPS", sweeps)
     monkeypatch.setattr(module, "BUDGET", budget)
     rng = np.random.default_rng(0)
     for _ in range(200):
@@ -20,7 +21,7 @@ def test_a_maximal_pseudoflow_becomes_a_maximum_flow(budget, monkeypatch):
         before = engine.flow[0].astype(np.int64)
         flow = before.copy()
         tails, heads = graph.edges.T
-        conserve(tails, heads, flow, np.maximum(engine.excess - source, 0) + np.minimum(engine.excess + sink, 0))
+        conserve(tails, heads, flow, engine.excess, terminal)
 
         assert (np.minimum(before, 0) <= flow).all()
         assert (flow <= np.maximum(before, 0)).all()
@@ -31,8 +32,8 @@ def test_a_maximal_pseudoflow_becomes_a_maximum_flow(budget, monkeypatch):
 
 
 def test_a_long_path_needs_no_recursion():
-    tails = np.arange(200_000)
-    flow, imbalance = np.full(len(tails), 5), np.zeros(len(tails) + 1, np.int64)
-    imbalance[-1] = 3
-    conserve(tails, tails + 1, flow, imbalance)
+    tails = np.random.default_rng(0).permutation(200_000)
+    flow, (excess, balance) = np.full(len(tails), 5), np.zeros((2, len(tails) + 1), np.int64)
+    balance[0], balance[-1], excess[-1] = 5, -2, 3
+    conserve(tails, tails + 1, flow, excess, balance)
     assert (flow == 2).all()

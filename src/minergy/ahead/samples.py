@@ -20,7 +20,7 @@ from minergy.model import Model
 from minergy.solvers import Expansion, Icm, Relaxation, minimize
 from minergy.solvers.duals.rounded import LARGE
 from minergy.topology import Graph, Grid, Topology
-from minergy.vision import Cutout, denoise, denoise_tv, segment, segment_model, stereo_model, stitch
+from minergy.vision import Cutout, denoise, denoise_tv, segment, segment_model, stereo, stitch
 
 Steps = Iterator[tuple[str, Callable[[], Any]]]
 
@@ -105,8 +105,7 @@ def _segment(shape: tuple[int, ...], classes: int, channels: tuple[int, ...]) ->
 
 def _stereo(count: int) -> None:
     left = _costs((LARGE // count // 80 + 1, 80, 3), "uint8", 256)
-    _all_stages(model := stereo_model(left, np.roll(left, -2, axis=1), count))
-    minimize(model)
+    stereo(left, np.roll(left, -2, axis=1), count)
 
 
 def _tasks() -> Steps:

@@ -47,13 +47,11 @@ class Cut:
             problem = self._solved("flow")
             slots, tails, heads = problem.topology.edge_list()
             units = problem.engine.flow.astype(np.int64, order="C").reshape(-1)
-            excess, balance = problem.engine.excess.astype(np.int64), problem.balances().astype(np.int64)
-            stranded = np.maximum(excess - balance.clip(min=0), 0) + np.minimum(excess - balance.clip(max=0), 0)
-            if not problem.flow:  # all that is left goes round in circles, in a unit that was never refined
-                units[:] = stranded[:] = 0
-            on_edges = units[slots]
-            conserve(tails.astype(np.int64), heads.astype(np.int64), on_edges, stranded)
-            units[slots] = on_edges
+            if problem.flow:
+                conserve(tails, heads, on_edges := units[slots], problem.engine.excess, problem.balances())
+                units[slots] = on_edges
+            else:  # all that is left goes round in circles, in a unit that was never refined
+                units[:] = 0
             flow = units
             if isinstance(self.value, float):  # capacities were rounded up
                 flow = np.clip(problem.in_true_units(units * 1.0), -problem.reverse.ravel(), problem.capacity.ravel())

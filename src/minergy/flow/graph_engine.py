@@ -17,7 +17,8 @@ BUDGET = 2_000_000  # arcs between yields: a tenth of a second if every one miss
 FIRST_LEVELS = 64
 BULK_EDGES = 1000  # on smaller graphs the forests do it all
 NOISY, SWEEPS = 0.03, 12  # the share of bridges among the edges above which diffusion pays, and the most sweeps
-SEEDED = 0.6  # the share of idle edges above which paths are long enough for push-relabel
+SEEDED = 0.6  # the share of idle edges above which paths may be long enough for push-relabel
+NEAR = 8  # forests that meet within so many levels are up to twice as fast as push-relabel
 DIRECTED = 0.2  # the share of one-way edges above which push-relabel takes the highest node first
 REPLANT, STRUGGLING = 2, 3  # orphans per node at which an update starts afresh, and push-relabel takes over
 HUB = 1000  # a degree that shortens paths so much that push-relabel needs few rounds, and takes over sooner
@@ -118,11 +119,10 @@ class GraphEngine(Engine):
         pending, self._pending = self._pending, None  # the forests are not whole until this ends
         can_push = len(state.flow) >= BULK_EDGES
         if pending is None or (pending and self._orphans() > REPLANT * n):
-            if can_push and (yield from self._move_bulk(state)):
+            if (yield from self._plant(state, can_push)):
                 can_push = False
                 if goal == eibfs.EITHER:
                     goal = eibfs.SOURCE  # the forests cannot meet any more, and this is the one that callers want
-            eibfs.plant(state, ends)
         elif pending:
             (nodes := np.concatenate(pending)).sort()
             eibfs.update(state, nodes[last_of_equals(nodes)])
@@ -143,14 +143,24 @@ class GraphEngine(Engine):
         assert self._state is not None
         return int(sum(self._state.forests["effort"].tolist()))
 
-    def _move_bulk(self, state: State) -> Generator[None, None, bool]:
-        """Move what flow is cheaper to move without trees. Says whether that was all of it."""
-        bridges, idle, one_way = bulk.sample(state, self.graph.ends)
-        if bridges > NOISY:
+    def _plant(self, state: State, can_push: bool) -> Generator[None, None, bool]:
+        """Plant the forests, after moving what flow is cheaper to move without them. Says whether that was all."""
+        ends, finished = self.graph.ends, False
+        bridges, idle, one_way = bulk.sample(state, ends) if can_push else (0, 0, 0)
+        if noisy := bridges > NOISY or (bridges > 0 and self.graph.degree > HUB):
             yield from self._diffuse(state)
-        elif idle > SEEDED:
-            return (yield from push_relabel(state, BUDGET, lighter_side(state), one_way > DIRECTED))
-        return False
+        eibfs.plant(state, ends)
+        if not noisy and idle > SEEDED and (one_way > DIRECTED or (yield from self._far_apart(state))):
+            finished = yield from push_relabel(state, BUDGET, lighter_side(state), one_way > DIRECTED)
+            eibfs.plant(state, ends)
+        return finished
+
+    def _far_apart(self, state: State) -> Generator[None, None, bool]:
+        """Whether new forests grow `NEAR` levels without meeting."""
+        shallow, budget = state._replace(buckets=state.buckets[: 2 * NEAR + 4]), min(BUDGET, self.graph.n + 1000)
+        while (status := eibfs.search(shallow, eibfs.EITHER, budget)) == eibfs.PAUSED and not self._orphans():
+            yield
+        return status == eibfs.OUT_OF_BUCKETS and not self._orphans()
 
     def _diffuse(self, state: State) -> Iterator[None]:
         """Sweep twice over the edges, and twice more for as long as they stay noisy."""

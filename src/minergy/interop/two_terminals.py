@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, Number, as_numbers, magnitude
+from minergy._arrays import Array, Number, magnitude
 from minergy._run import Status
 from minergy._show import Rows, cut_rows, html_table
 from minergy.errors import InfeasibleError, InputError, TooLargeError
@@ -144,7 +144,7 @@ def minimum_cut(
     (4, [True, True, False], 3)
     """
     if not is_networkx(graph):
-        arcs, forward, reverse = _arcs(graph)
+        arcs, _, forward, reverse, _ = sparse_graph(graph)
         ends = _row(source, "source", arcs.n), _row(sink, "sink", arcs.n)
         network = _network(arcs, forward, reverse, *ends)
         return NodeCut(_Posed(arcs, ends, network, forward.dtype.kind != "f"), network.solve(None, time_limit))
@@ -159,18 +159,6 @@ def minimum_cut(
         return NodeCut(_Posed(found.graph, ends, network, whole, graph.is_directed()), network.solve(None, time_limit))
     except InfeasibleError as error:
         raise InfeasibleError(f"{error} (an edge without the attribute {capacity!r} has infinite capacity)") from None
-
-
-def _arcs(matrix: Any) -> tuple[Graph, Array, Array]:
-    """A matrix's graph, and the capacities along and against its edges."""
-    if getattr(matrix, "format", None) in ("csr", "csc") and matrix.shape == (matrix.shape[0],) * 2:
-        listed = matrix.tocoo(copy=False)
-        values = as_numbers(listed.data, "matrix")
-        # Sorting the arcs into opposite pairs would take longer than the cut.
-        if matrix.has_canonical_format and values.min(initial=0) >= 0:
-            return Graph(matrix.shape[0], np.column_stack(listed.coords)), values, np.zeros_like(values)
-    found = sparse_graph(matrix)
-    return found.graph, found.forward, found.reverse
 
 
 def _row(node: Any, name: str, n: int) -> int:

@@ -15,6 +15,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy.flow import Network
+from minergy.flow.conserve import conserve
 from minergy.io import read, write
 from minergy.model import Model
 from minergy.solvers import Expansion, Icm, Relaxation, minimize
@@ -51,7 +52,19 @@ def _cut(kind: str, dtype: str, highest: int) -> None:
     minimize(Model(topology, np.stack([source, sink], axis=-1), weights=capacity))
 
 
+def _sparse_mask() -> None:
+    Network(Grid((100, 100), mask=np.eye(100)), capacity=1).solve()
+
+
+def _long_way_back() -> None:
+    """A surplus at the end of a path, whose edges are in no order."""
+    tails, nodes = np.arange(100) * 37 % 100, np.arange(101)
+    conserve(tails, tails + 1, np.ones(100, np.int64), nodes == 100, nodes == 0)
+
+
 def _networks() -> Steps:
+    yield "flows along long paths", _long_way_back
+    yield "cuts on a sparse mask", _sparse_mask
     for kind in ("grid", "graph"):
         for dtype in _TYPES:
             yield f"cuts on a {kind} of {dtype}", partial(_cut, kind, dtype, 50)

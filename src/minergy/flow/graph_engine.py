@@ -146,7 +146,10 @@ class GraphEngine(Engine):
     def _plant(self, state: State, can_push: bool) -> Generator[None, None, bool]:
         """Plant the forests, after moving what flow is cheaper to move without them. Says whether that was all."""
         ends, finished = self.graph.ends, False
-        bridges, idle, one_way = bulk.sample(state, ends) if can_push else (0, 0, 0)
+        if not can_push:
+            eibfs.plant(state, ends)
+            return False
+        bridges, idle, one_way = bulk.sample(state, ends)
         if noisy := bridges > NOISY or (bridges > 0 and self.graph.degree > HUB):
             yield from self._diffuse(state)
         eibfs.plant(state, ends)

@@ -56,11 +56,13 @@ def test_the_cost_follows_the_open_sites_and_their_allowed_labels():
 
 def test_a_hub_and_many_labels():
     rng = np.random.default_rng(0)
-    star = spin_glass(rng, mg.Graph(30_000, np.c_[np.zeros(29_999), np.arange(1, 30_000)]), negative=0)
+    star = spin_glass(rng, mg.Graph(30_000, np.r_[np.c_[np.zeros(29_999), 1:30_000], [(1, 2)]]), negative=0)
     assert mg.minimize(star, Elimination()).energy == mg.minimize(star, "cut").energy
     pair = mg.Model(mg.Grid(2), rng.integers(0, 9999, (2, 700)), mg.Quadratic())
     best = (np.add.outer(*pair.unary) + pair.pairwise.table(700)).min()
     assert mg.minimize(pair, Elimination()).energy == best
+    doubled = mg.Model(mg.Graph(2, [(0, 1), (1, 0)]), 2 * pair.unary, pair.pairwise)
+    assert mg.minimize(doubled, Elimination()).energy == 2 * best
 
 
 def test_integers_past_double_precision_are_exact():

@@ -17,6 +17,7 @@ from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, largest_cost, overflow_obstacle, ticking
 from minergy.solvers.search.buckets import eliminate, make_plan
 from minergy.solvers.search.domains import Domains
+from minergy.solvers.search.forest import Forest, count_entries, find_forest, solve_forest
 from minergy.solvers.search.ordering import Order, choose_order
 from minergy.solvers.search.tables import Lists, Tables
 from minergy.solvers.search.undecided import Undecided, undecided
@@ -28,6 +29,7 @@ class Elimination(Solver):
     """Exact for any pairwise and `Factor` terms, at a cost exponential in the width of the graph.
 
     Only the labels that `fixed` and the unary costs allow count, and sites with one label drop out.
+    On a chain or tree with many labels, `Potts`, `Linear` and `Quadratic` cost far less than a table does.
 
     Parameters
     ----------
@@ -59,12 +61,17 @@ class Elimination(Solver):
             return f"its graph is too wide, as the tables would hold more than max_entries = {self.max_entries:,}"
         return None
 
-    def _order(self, model: Model, run: Run) -> Generator[None, None, tuple[Undecided, Order] | None]:
+    def _order(self, model: Model, run: Run) -> Generator[None, None, Forest | tuple[Undecided, Order] | None]:
         side = max(int(self.max_entries).bit_length(), 2)
         if model.fixed is None and not model.unary_extent.infinite and not model.terms and model.n_labels > 1:
             everywhere = np.ones(model.topology.shape, bool) if model.topology.mask is None else model.topology.mask
             if _holds_square(model, everywhere, side):
                 return None
+        is_mostly_open = model.fixed is None or 2 * np.count_nonzero(model.fixed < 0) > model.fixed.size
+        if is_mostly_open and not model.terms and not _is_wide(model):
+            forest = yield from find_forest(model, run)
+            if forest is not None and count_entries(model, forest) <= self.max_entries:
+                return forest
         domains = Domains(model)
         if _holds_square(model, domains.variable.reshape(model.topology.shape) >= 0, side):
             return None
@@ -78,16 +85,31 @@ class Elimination(Solver):
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         if (found := (yield from ticking(self._order(model, job.run)))) is None:
             raise TooLargeError(f"elimination needs more than max_entries = {self.max_entries:,}; raise it")
-        part, plan = found[0], make_plan(found[0].domains.sizes, found[1])
-        job.run.require_memory(plan.footprint + 24 * int(part.entries.sum()), "elimination")
-        yield TICK
-        wide = isinstance(reach := energy_range(model), int) and reach >= 2**53
-        tables = yield from ticking(part.tables(object if wide else np.float64))
-        choices = yield from ticking(eliminate(plan, _in_64_bits(tables) if wide else tables))
-        labels = part.domains.labelling(choices)
+        if isinstance(found, Forest):
+            labels, negative = yield from ticking(solve_forest(model, found, job.run))
+        else:
+            labels, negative = yield from ticking(_solve_tables(*found, job.run))
         if (energy := model.score(labels)) == math.inf:
             raise InfeasibleError("infeasible: every labelling is forbidden by some edge or factor; allow more")
-        yield Step(labels, energy, energy - _rounding(model, tables, energy), optimal=True, scored=True)
+        exact = model.integral and (isinstance(energy, int) or abs(energy) < 2**53)
+        rounding = 0 if exact else 2.0**-40 * (abs(energy) - 2 * negative)  # more where negative costs cancel others
+        yield Step(labels, energy, energy - rounding, optimal=True, scored=True)
+
+
+def _solve_tables(part: Undecided, order: Order, run: Run) -> Generator[None, None, tuple[Array, float]]:
+    """Optimal labels, and the sum of the tables' negative least entries."""
+    plan, wide = make_plan(part.domains.sizes, order), _is_wide(part.domains.model)
+    run.require_memory(plan.footprint + 24 * int(part.entries.sum()), "elimination")
+    yield
+    tables = yield from part.tables(object if wide else np.float64)
+    choices = yield from eliminate(plan, _in_64_bits(tables) if wide else tables)
+    least = (np.minimum.reduceat(items, first[:-1]) for first, items in (tables.unary, tables.entries))
+    return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least))
+
+
+def _is_wide(model: Model) -> bool:
+    """Whether sums of integer costs could be rounded in double precision."""
+    return isinstance(reach := energy_range(model), int) and reach >= 2**53
 
 
 def energy_range(model: Model) -> Number:
@@ -120,13 +142,3 @@ def _in_64_bits(tables: Tables) -> Tables:
         raise TooLargeError("the integer costs add up past 2**63; use floats, or inf for a hard constraint")
     unary, entries = (Lists(first, items.astype(np.int64)) for first, items in parts)
     return Tables(unary, tables.scopes, entries)
-
-
-def _rounding(model: Model, tables: Tables, energy: Number) -> Number:
-    """A margin for the floating-point sums, which grows where negative costs cancel positive ones."""
-    if model.integral and (isinstance(energy, int) or abs(energy) < 2**53):
-        return 0
-    cancelled = -sum(
-        np.minimum.reduceat(items, first[:-1]).clip(max=0).sum() for first, items in (tables.unary, tables.entries)
-    )
-    return 2.0**-40 * (abs(energy) + 2 * float(cancelled))

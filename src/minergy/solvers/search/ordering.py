@@ -232,7 +232,7 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     by_fill = yield from greedy_order(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill
-    component, turns = yield from _sweep(len(sizes), scopes)
+    component, turns = yield from sweep(len(sizes), scopes)
     yield
     swept = yield from greedy_order(sizes, scopes, turns, limit)
     better = (np.bincount(component, swept.work) < np.bincount(component, by_fill.work))[component]
@@ -264,7 +264,7 @@ def _links(count: int, scopes: Lists) -> Generator[None, None, Lists]:
     return Lists(first, np.append(leaders, others)[places])
 
 
-def _sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array]]:
+def sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array]]:
     """Each variable's component, and its turn from 2 on, in the order of Cuthill and McKee: fewest neighbours first."""
     first, neighbours = yield from _links(count, scopes)
     degrees = np.diff(first)

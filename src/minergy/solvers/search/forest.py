@@ -1,0 +1,220 @@
+"""Elimination where the edges form a forest: from the leaves to the roots and back, without a table for each edge.
+
+A site's *belief* is the least cost of its subtree, for each of its labels. Under a convex cost the best label of a
+child never falls as its parent's rises, so bisection finds them all (Aggarwal and others, 1987); a cap adds one
+candidate. That needs no rounding to integers, as the vector convolutions of message passing do.
+"""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from minergy._arrays import Array, for_kernel
+from minergy._jit import inline, kernel, unsigned
+from minergy._run import Run
+from minergy.model import Distance, Model
+from minergy.model.costs import BLOCK, read
+from minergy.solvers.search.domains import edge_blocks
+from minergy.solvers.search.ordering import sweep
+from minergy.solvers.search.tables import Lists, join
+
+BUDGET = 1 << 27  # table entries between yields
+
+
+class Forest(NamedTuple):
+    """The flat sites that take part, and the edges between them, each after all those of its child.
+
+    `flipped` is true where the child is the edge's second end.
+    """
+
+    sites: Array
+    children: Array
+    parents: Array
+    slots: Array
+    flipped: Array
+    weights: Array
+
+
+class Pairs(NamedTuple):
+    """An edge costs its weight times `entries[starts[edge] + stride * child's label + parent's label]`.
+
+    If the stride is -1, these are a convex function of the difference up to `reach`, and the first entry beyond it.
+    """
+
+    entries: Array
+    starts: Array
+    stride: int
+    reach: int
+
+
+def find_forest(model: Model, run: Run) -> Generator[None, None, Forest | None]:
+    """The edges that have a weight, or None if they close a cycle."""
+    topology, found, count = model.topology, [], 0
+    size, real = topology.size if topology.mask is None else np.count_nonzero(topology.mask), topology.edge_mask()
+    for block in topology.edge_blocks(BLOCK):
+        weights = read(model.weights, block.slots if model.weights.shape else ())
+        here = real[block.slots]
+        here &= weights != 0
+        if (count := count + np.count_nonzero(here)) >= size:
+            return None
+        found.append(np.broadcast_to(weights, here.shape)[here])
+        yield
+    run.require_memory(real.size + 200 * int(size), "elimination")
+    slots, sites = np.flatnonzero(real), np.arange(size) if topology.mask is None else np.flatnonzero(topology.mask)
+    ends = np.stack(topology.edge_ends(slots), axis=1).astype(np.int64)
+    ends = ends if topology.mask is None else np.searchsorted(sites, ends)
+    component, turns = yield from sweep(len(sites), Lists(2 * np.arange(count + 1), ends.ravel()))
+    if count + np.count_nonzero(component == np.arange(len(sites))) != len(sites):
+        return None
+    yield
+    flipped = turns[ends[:, 1]] > turns[ends[:, 0]]
+    children, parents = np.where(flipped, ends[:, 1], ends[:, 0]), np.where(flipped, ends[:, 0], ends[:, 1])
+    order = np.full(len(sites) + 2, -1)
+    order[turns[children]] = np.arange(count)
+    order = order[order >= 0][::-1]
+    return Forest(sites, *(x[order] for x in (children, parents, slots, flipped, join(found, np.float64))))
+
+
+def count_entries(model: Model, forest: Forest) -> int:
+    """About how many sums of a belief and a pairwise cost it takes."""
+    size = model.n_labels
+    convex = int(np.count_nonzero(forest.weights > 0)) if isinstance(model.pairwise, Distance) else 0
+    return size * (convex * size.bit_length() + (len(forest.weights) - convex) * size)
+
+
+def _beliefs(model: Model, forest: Forest) -> Generator[None, None, Array]:
+    """The unary costs, with inf at the labels that `fixed` rules out."""
+    topology, size = model.topology, model.n_labels
+    beliefs, done = np.empty((len(forest.sites), size)), 0
+    for window in topology.site_blocks(BLOCK // size + 1):
+        costs = read(model.unary, window)
+        costs = costs.reshape(-1, size) if topology.mask is None else costs[topology.mask[window]]
+        beliefs[done : (done := done + len(costs))] = costs
+        yield
+    if model.fixed is not None:
+        fixed = model.fixed.ravel()[forest.sites, None]
+        beliefs[(fixed >= 0) & (fixed != np.arange(size))] = np.inf
+    return beliefs
+
+
+def _pairs(model: Model, forest: Forest) -> Generator[None, None, tuple[Pairs, float]]:
+    """The pairwise costs, and the sum of the edges' negative least entries."""
+    size, pairwise, count = model.n_labels, model.pairwise, len(forest.slots)
+    if isinstance(pairwise, Distance):
+        tables = pairwise(np.arange(-size, size), np.array(0))[None, None].astype(np.float64)
+        which, starts, stride = np.zeros(count, np.int64), np.full(count, size), -1
+        reach = int(np.count_nonzero(tables[0, 0, size + 1 :] < tables[0, 0, 0]))
+    else:
+        if len(pairwise.shape) == 2:
+            tables, which = np.array([table := read(pairwise), table.T], np.float64), forest.flipped.astype(np.int64)
+        else:
+            tables, which = (yield from _own_tables(model, forest)), np.arange(count)
+        starts, stride, reach = which * size**2, size, 0
+    low = tables.min(axis=(1, 2))[which] if model.pairwise_extent.low < 0 else np.zeros(count)
+    if (repelling := forest.weights < 0).any():
+        low = np.where(repelling, tables.max(axis=(1, 2))[which], low)
+    negative = repelling != (low < 0)
+    with np.errstate(over="ignore"):
+        return Pairs(for_kernel(tables.ravel()), starts, stride, reach), float(forest.weights[negative] @ low[negative])
+
+
+def _own_tables(model: Model, forest: Forest) -> Generator[None, None, Array]:
+    """Each edge's table, with the child's label first."""
+    assert not isinstance(model.pairwise, Distance)
+    tables = np.empty((len(forest.slots), model.n_labels, model.n_labels))
+    numbers = np.full(model.topology.edge_shape, -1)
+    numbers.flat[forest.slots] = np.arange(len(tables))
+    for block in edge_blocks(model):
+        edges, costs = numbers[block.slots], read(model.pairwise, block.slots)
+        for flipped, view in enumerate((costs, costs.swapaxes(-1, -2))):
+            chosen = edges >= 0
+            chosen[chosen] = forest.flipped[edges[chosen]] == flipped
+            tables[edges[chosen]] = view[chosen]
+        yield
+    return tables
+
+
+@inline
+def _weighed(weight: float, cost: float) -> float:
+    return weight * cost if cost else 0.0
+
+
+@inline
+def _by_rows(pairs: Pairs, start: int, weight: float, beliefs: Array, child: int, message: Array) -> None:
+    for j in range(len(message)):
+        message[unsigned(j)] = np.inf
+    for i in range(len(message)):
+        belief, row = beliefs[child, i], start + i * pairs.stride
+        for j in range(len(message) if belief < np.inf else 0):
+            cost, least = belief + _weighed(weight, pairs.entries[unsigned(row + j)]), message[unsigned(j)]
+            message[unsigned(j)] = cost if cost < least else least
+
+
+@inline
+def _by_bisection(pairs: Pairs, weight: float, beliefs: Array, child: int, message: Array, best: Array) -> None:
+    """`best` lies one place on, between two bounds."""
+    size, capped, step = len(message), np.inf, 1
+    for i in range(size):
+        capped = min(capped, beliefs[child, unsigned(i)])
+    capped += _weighed(weight, pairs.entries[0])
+    while 2 * step <= size:
+        step *= 2
+    best[0], best[size + 1] = 0, size - 1
+    while step:
+        for j in range(step - 1, size, 2 * step):
+            least, label = np.inf, j
+            low, high = best[unsigned(j + 1 - step)], best[unsigned(min(j + step, size) + 1)]
+            for i in range(max(low, j - pairs.reach), min(high, j + pairs.reach) + 1):
+                cost = beliefs[child, unsigned(i)] + _weighed(weight, pairs.entries[unsigned(size + j - i)])
+                least, label = (cost, i) if cost < least else (least, label)
+            message[unsigned(j)], best[unsigned(j + 1)] = min(least, capped), label
+        step >>= 1
+
+
+@kernel
+def _upward(forest: Forest, pairs: Pairs, beliefs: Array, message: Array, best: Array, start: int, stop: int) -> None:
+    for edge in range(start, stop):
+        child, parent, weight = forest.children[edge], forest.parents[edge], forest.weights[edge]
+        if pairs.stride < 0 < weight < np.inf and len(message) > 32:  # below, whole rows in vectors are quicker
+            _by_bisection(pairs, weight, beliefs, child, message, best)
+        else:
+            _by_rows(pairs, pairs.starts[edge], weight, beliefs, child, message)
+        for j in range(len(message)):
+            beliefs[parent, unsigned(j)] += message[unsigned(j)]
+
+
+@kernel
+def _downward(forest: Forest, pairs: Pairs, beliefs: Array, choices: Array, start: int, stop: int) -> None:
+    for edge in range(stop - 1, start - 1, -1):
+        child, column, least = forest.children[edge], pairs.starts[edge] + choices[forest.parents[edge]], np.inf
+        for i in range(beliefs.shape[1]):
+            cost = beliefs[child, i] + _weighed(forest.weights[edge], pairs.entries[column + i * pairs.stride])
+            if cost < least:
+                least, choices[child] = cost, i
+
+
+def solve_forest(model: Model, forest: Forest, run: Run) -> Generator[None, None, tuple[Array, float]]:
+    """Optimal labels, the lowest on ties, and the sum of all terms' negative least entries."""
+    size, count = model.n_labels, len(forest.slots)
+    tables = 0 if isinstance(model.pairwise, Distance) else 2 if len(model.pairwise.shape) == 2 else count
+    run.require_memory((8 * size + 100) * len(forest.sites) + 16 * tables * size**2, "elimination")
+    beliefs = yield from _beliefs(model, forest)
+    pairs, negative = yield from _pairs(model, forest)
+    if model.unary_extent.low < 0:
+        negative += beliefs.min(axis=1).clip(max=0).sum()
+    step = BUDGET // (size + 16) ** 2 + 1
+    spans = [(start, min(start + step, count)) for start in range(0, count, step)]
+    message, best = np.empty(size), np.empty(size + 2, np.int64)
+    for span in spans:
+        yield
+        _upward(forest, pairs, beliefs, message, best, *span)
+    choices = beliefs.argmin(axis=1)  # right at the roots
+    for span in reversed(spans):
+        yield
+        _downward(forest, pairs, beliefs, choices, *span)
+    labels = np.full(model.topology.size, -1, np.int32)
+    labels[forest.sites] = choices
+    if model.fixed is not None:  # where every label is forbidden, any may have been chosen
+        labels = np.where(model.fixed.ravel() >= 0, model.fixed.ravel(), labels)
+    return labels.reshape(model.topology.shape), negative

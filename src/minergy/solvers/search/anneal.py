@@ -16,14 +16,17 @@ from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.domains import Domains
-from minergy.solvers.search.local import LocalSearch
-from minergy.solvers.search.sweeps import Chain
+from minergy.solvers.search.local import NOISE, LocalSearch
+from minergy.solvers.search.sweeps import Chain, new_chain
 from minergy.solvers.search.tables import Tables
 
 HOT, COLD = 0.15, 0.001
 """The shares of variables that climb in one sweep, at the start of a run and at its end."""
 GROWTH = 1.2
 FIRST_SWEEPS = 16
+PATIENCE, LEAST_WORK = 4, 2_000_000
+"""The search ends once so many runs have ended in the best labelling, and the work is so many times what found it.
+Runs that only come near it do not count, as a hub can hold them all in the wrong valley."""
 QUENCH = np.zeros(6)
 HUGE, FORBIDDEN = 2.0**16, 2.0**22
 """What the largest costs and inf count for, in typical costs. Larger ones would round the running sums away."""
@@ -35,8 +38,9 @@ class Anneal(LocalSearch):
 
     Parameters
     ----------
-    effort : the work to do, as a multiple of the default, which is about a second's for all but small models.
-        More effort continues the same search, so it is never worse. With inf, give a `time_limit` or a callback.
+    effort : the work to do, as a multiple of the default, which is at most about a second's, and less if the model is
+        small or the runs agree. More effort continues the same search, so it is never worse. With inf, give
+        a `time_limit` or a callback.
     seed : chooses the random numbers.
     max_entries : refuse a model whose edges and factors have more table entries, each of which takes up to 40 bytes.
 
@@ -51,21 +55,27 @@ class Anneal(LocalSearch):
     name: ClassVar[str] = "anneal"
 
     def search(self, domains: Domains, tables: Tables, typical: float, start: Array, job: Job) -> Iterator[Step]:
-        best, size = domains.choices(start), len(domains.sites)
+        best, size, binary = domains.choices(start), len(domains.sites), bool((domains.sizes == 2).all())
         _normalise(tables, typical)
         yield TICK
-        chain = Chain(tables, best, self.seed)
+        chain = yield from ticking(new_chain(tables, best, self.seed))
         yield from ticking(chain.run(QUENCH))
         absorb(tables, best, chain.choices)
         yield Step(domains.labelling(best))
         hot, cold = yield from ticking(_freezing_range(chain))
+        budget = self.effort * min(2000 * int(domains.sizes.sum()) ** 2, 1e6 * size, 5e8)
+        patience, confirmed, gained_at = PATIENCE * max(self.effort, 1), 0, 0
         for run in count():
-            if run and chain.work >= self.effort * min(2000 * int(domains.sizes.sum()) ** 2, 5e8):
+            is_settled = confirmed >= patience and chain.work >= max(patience * gained_at, LEAST_WORK)
+            if is_settled or (run and chain.work >= budget):
                 return
             yield from ticking(chain.run(np.append(np.geomspace(hot, cold, round(FIRST_SWEEPS * GROWTH**run)), QUENCH)))
-            saved = absorb(tables, best, chain.choices)
-            if domains.sizes.sum() == 2 * size:  # without fields, a run may as well end in the mirror image
-                saved += absorb(tables, best, 1 - chain.choices)
+            saved, agrees = 0.0, False
+            # Without fields, a run may as well end in the mirror image.
+            for found in (chain.choices, 1 - chain.choices) if binary else (chain.choices,):
+                saved += absorb(tables, best, found)
+                agrees |= np.array_equal(best, found)
+            confirmed, gained_at = (0, chain.work) if saved > NOISE else (confirmed + agrees, gained_at)
             if saved:
                 yield Step(domains.labelling(best))
 

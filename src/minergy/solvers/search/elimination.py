@@ -13,7 +13,7 @@ from minergy._finish import finish
 from minergy._run import Run
 from minergy.errors import InfeasibleError, TooLargeError
 from minergy.model import Factor, Model
-from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
+from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, largest_cost, overflow_obstacle, ticking
 from minergy.solvers.search.buckets import eliminate, make_plan
 from minergy.solvers.search.domains import Domains

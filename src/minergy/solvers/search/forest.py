@@ -56,7 +56,7 @@ def find_forest(model: Model, run: Run) -> Generator[None, None, Forest | None]:
         weights = read(model.weights, block.slots if model.weights.shape else ())
         here = real[block.slots]
         here &= weights != 0
-        if (count := count + np.count_nonzero(here)) >= size:
+        if (count := count + int(np.count_nonzero(here))) >= size:
             return None
         found.append(np.broadcast_to(weights, here.shape)[here])
         yield

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from minergy._arrays import Array
-from minergy._jit import kernel
 from minergy._run import Run, check_amount
 from minergy.errors import TooLargeError
 from minergy.model import Factor, Model
@@ -16,8 +15,11 @@ from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, ticking
 from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.scopes import blocks
-from minergy.solvers.search.tables import Lists, Tables
+from minergy.solvers.search.tables import Tables
 from minergy.solvers.search.undecided import undecided
+
+NOISE = 2.0**-24
+"""Gains up to this share of a typical cost may be rounding, and do not count as progress."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +61,20 @@ class LocalSearch(Solver):
         tables = yield from part.tables(np.float64)
         del part
         yield
-        spreads = np.empty((count := len(domains.sizes)) + len(tables.entries.first) - 1)
-        _lower(tables.unary, spreads[:count])
-        first, costs = tables.entries
-        for start, stop in blocks(first, 1 << 23):
-            _lower(Lists(first[start:], costs), spreads[count + start : count + stop])
-            yield
+        found = []
+        for first, costs in (tables.unary, tables.entries):
+            for start, stop in blocks(first, 1 << 18):
+                found.append(_lower(first[start : stop + 1], costs))
+                yield
+        spreads = np.concatenate(found)
         return tables, float(np.quantile(spreads[spreads > 0], 0.25, method="lower")) if spreads.any() else 0.0
 
 
-@kernel
-def _lower(tables: Lists, spreads: Array) -> None:
-    """Take each table's least entry from it, and note its largest finite one."""
-    for table in range(len(spreads)):
-        least, spreads[table] = np.inf, 0
-        for i in range(tables.first[table], tables.first[table + 1]):
-            least = min(least, tables.items[i])
-        for i in range(tables.first[table], tables.first[table + 1]):
-            if tables.items[i] < np.inf:
-                tables.items[i] -= least
-                spreads[table] = max(spreads[table], tables.items[i])
+def _lower(first: Array, costs: Array) -> Array:
+    """Take each table's least entry from it, and return its largest finite one."""
+    costs, first = costs[first[0] : first[-1]], first - first[0]
+    least = np.minimum.reduceat(costs, first[:-1])
+    with np.errstate(over="ignore"):
+        costs -= np.repeat(np.where(least < np.inf, least, 0), np.diff(first))
+    spreads: Array = np.maximum.reduceat(np.where(costs < np.inf, costs, 0), first[:-1])
+    return spreads

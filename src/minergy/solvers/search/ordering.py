@@ -17,7 +17,7 @@ from minergy.solvers.search.tables import Lists, owners, ragged, starts
 from minergy.solvers.search.tournament import Tournament, enter, tournament
 
 BUDGET = 2_000_000  # pairs looked at between yields
-DONE, PAUSED, STUCK, OUT_OF_ROOM = range(4)
+DONE, PAUSED, OUT_OF_ROOM = range(3)
 NEVER = np.inf
 WORTH_A_SWEEP = 2**22
 """Below so many entries, a second order would take longer than it could save."""
@@ -31,22 +31,28 @@ VARIABLE = np.dtype(
 )
 ARC = np.dtype([("to", np.int32), ("next", np.int32)], align=True)
 TALLY = np.dtype(
-    [("work", np.float64), *((name, np.int64) for name in ("arcs", "loaded", "scored", "done", "effort"))], align=True
+    [("work", np.float64), ("most_bits", np.float64)]
+    + [(name, np.int64) for name in ("arcs", "given", "lists", "end", "joined", "scored", "effort")],
+    align=True,
 )
+NEAR = 128
+"""The most neighbours that are ever listed."""
 
 
 class State(NamedTuple):
-    """The graph as linked lists and a hash set of pairs, and a tournament among the variables' scores."""
+    """The graph as linked lists and a hash set of pairs, and a tournament among the variables' scores.
+
+    `first` and `items` list the given scopes, all variables, and then the scope of each message. They are also the
+    agenda: the members of each scope are joined, and every item after the given scopes is scored.
+    """
 
     variables: Any
     arcs: Any
     pairs: Array
     ranking: Tournament
-    near: Array  # scratch: two lists of neighbours
     tally: Any
-    first: Array  # the scopes of the messages, in the order of elimination
-    scopes: Array
-    most_bits: float
+    first: Array
+    items: Array
 
 
 class Order(NamedTuple):
@@ -58,159 +64,160 @@ class Order(NamedTuple):
 
 
 @inline
-def _slot(s: State, a: int, b: int) -> int:
-    key = signed(min(a, b)) << 32 | signed(max(a, b))
-    slot = (key * 0x2545F4914F6CDD1D >> 29) & (len(s.pairs) - 1)
-    while s.pairs[unsigned(slot)] != 0 and s.pairs[unsigned(slot)] != key:
-        slot = (slot + 1) & (len(s.pairs) - 1)
-    return slot
+def _adjacent(pairs: Array, a: int, b: int, join: bool) -> bool:
+    """Whether there was an edge. With `join`, there is one now."""
+    key = a << 32 | b if a < b else b << 32 | a
+    slot, mask = key * 0x2545F4914F6CDD1D >> 29, len(pairs) - 1
+    while pairs[unsigned(slot & mask)]:
+        if pairs[unsigned(slot & mask)] == key:
+            return True
+        slot += 1
+    if join:
+        pairs[unsigned(slot & mask)] = key
+    return False
 
 
 @inline
-def _adjacent(s: State, a: int, b: int) -> bool:
-    return bool(s.pairs[_slot(s, a, b)] != 0)
-
-
-@inline
-def _connect(s: State, a: int, b: int) -> None:
-    s.pairs[_slot(s, a, b)], tally = signed(min(a, b)) << 32 | signed(max(a, b)), s.tally[0]
-    for v, w in ((a, b), (b, a)):
-        s.arcs[tally.arcs].to, s.arcs[tally.arcs].next = w, s.variables[v].head
-        s.variables[v].head = tally.arcs
-        s.variables[v].around += s.variables[w].bits
-        tally.arcs += 1
-
-
-@inline
-def _gather(s: State, v: int, row: int) -> int:
-    """List the neighbours that remain, and unlink the others."""
-    count, arc, last = 0, s.variables[v].head, -1
+def _gather(variables: Any, arcs: Any, items: Array, tally: Any, variable: Any) -> int:
+    """List the neighbours that remain after the agenda's end, and unlink the others. Returns where they stop."""
+    stop, arc, last = tally.end, variable.head, -1
     while arc >= 0:
-        following = signed(s.arcs[arc].next)
-        if s.variables[s.arcs[arc].to].position < 0:
-            s.near[row, count], count, last = s.arcs[arc].to, count + 1, arc
+        link = arcs[unsigned(arc)]
+        if variables[unsigned(link.to)].position < 0:
+            items[unsigned(stop)], stop, last = link.to, stop + 1, arc
         elif last < 0:
-            s.variables[v].head = following
+            variable.head = link.next
         else:
-            s.arcs[last].next = following
-        arc = following
-    s.tally[0].effort += 8 + count * count
-    return count
+            arcs[unsigned(last)].next = link.next
+        arc = signed(link.next)
+    tally.effort += 8 + (stop - tally.end) * (stop - tally.end)
+    return int(stop)
 
 
 @inline
-def _fits(s: State, v: int) -> bool:
-    return bool(s.variables[v].position < 0 and s.variables[v].bits + s.variables[v].around <= s.most_bits)
+def _fits(variable: Any, tally: Any) -> bool:
+    return bool((variable.position < 0) & (variable.bits + variable.around <= tally.most_bits))
 
 
 @inline
-def _rank(s: State, v: int) -> None:
+def _score(variable: Any) -> Any:
     """Least fill first and then the smallest table; in a sweep, whatever needs no fill and then the next in turn."""
-    variable = s.variables[v]
-    score = variable.fill * variable.turn if variable.turn == 1 or not variable.fill else variable.turn
-    enter(s.ranking, v, score + variable.around / 64 if _fits(s, v) else NEVER)
+    return (variable.fill if variable.turn == 1 else variable.turn * (variable.fill != 0)) + variable.around / 64
 
 
 @inline
-def _rescore(s: State, v: int) -> None:
-    fill = 0
-    for i in range(_gather(s, v, 1) if _fits(s, v) else 0):
-        for j in range(i):
-            fill += not _adjacent(s, s.near[1, i], s.near[1, j])
-    s.variables[v].fill = fill
-    _rank(s, v)
+def _link(arc: Any, tally: Any, variable: Any, to: int, bits: float) -> None:
+    arc.to, arc.next, variable.head = to, variable.head, tally.arcs
+    variable.around += bits
+    tally.arcs += 1
 
 
 @inline
-def _eliminate(s: State, v: int) -> None:
-    tally, variable, count = s.tally[0], s.variables[v], _gather(s, v, 0)
-    variable.position, variable.work = tally.done, variable.size
-    _rank(s, v)
-    for i in range(count):
-        a = s.scopes[s.first[tally.done] + i] = s.near[0, i]
-        s.variables[a].around -= variable.bits
-        variable.work *= s.variables[a].size
-    for i in range(count):
-        for j in range(i):
-            a, b = s.near[0, i], s.near[0, j]
-            if not _adjacent(s, a, b):
-                _credit_common_neighbours(s, a, b)
-                _connect(s, a, b)
-    for i in range(count):
-        _rescore(s, s.near[0, i])
-    s.first[tally.done + 1] = s.first[tally.done] + count
-    tally.done, tally.work = tally.done + 1, tally.work + variable.work
-
-
-@inline
-def _credit_common_neighbours(s: State, a: int, b: int) -> None:
+def _join(
+    variables: Any, arcs: Any, pairs: Array, ranking: Tournament, items: Array, tally: Any, a: int, b: int
+) -> None:
     """A new edge is one fill less for those next to both ends. Between two hubs that is not worth finding out."""
-    if s.variables[a].around > s.variables[b].around:
-        a, b = b, a
-    for i in range(_gather(s, a, 1) if s.variables[a].around < s.near.shape[1] else 0):
-        w = s.near[1, i]
-        if _fits(s, w) and s.variables[w].fill and _adjacent(s, w, b):
-            s.variables[w].fill -= 1
-            _rank(s, w)
+    if _adjacent(pairs, a, b, True):
+        return
+    one, other = variables[unsigned(a)], variables[unsigned(b)]
+    lesser, far = (other, a) if one.around > other.around else (one, b)
+    if (tally.joined > tally.given) & (lesser.around < NEAR):
+        for i in range(tally.end, _gather(variables, arcs, items, tally, lesser)):
+            v = items[unsigned(i)]
+            common = variables[unsigned(v)]
+            if _fits(common, tally) & (common.fill != 0) and _adjacent(pairs, v, far, False):
+                common.fill -= 1
+                enter(ranking, v, _score(common))
+    _link(arcs[unsigned(tally.arcs)], tally, one, b, other.bits)
+    _link(arcs[unsigned(tally.arcs)], tally, other, a, one.bits)
+
+
+@inline
+def _rescore(variables: Any, arcs: Any, pairs: Array, ranking: Tournament, items: Array, tally: Any, v: int) -> None:
+    variable, score = variables[unsigned(v)], NEVER
+    variable.fill = 0
+    if _fits(variable, tally):
+        for i in range(tally.end, _gather(variables, arcs, items, tally, variable)):
+            for j in range(tally.end, i):
+                variable.fill += not _adjacent(pairs, items[unsigned(i)], items[unsigned(j)], False)
+        score = _score(variable)
+    enter(ranking, v, score)
+
+
+@inline
+def _eliminate(variables: Any, arcs: Any, ranking: Tournament, items: Array, tally: Any, v: int) -> None:
+    """Take a variable out, and put its neighbours on the agenda."""
+    variable = variables[unsigned(v)]
+    variable.position, variable.work = tally.lists - tally.given - 1, variable.size
+    enter(ranking, v, NEVER)
+    start, tally.end = tally.end, _gather(variables, arcs, items, tally, variable)
+    for i in range(start, tally.end):
+        neighbour = variables[unsigned(items[unsigned(i)])]
+        neighbour.around -= variable.bits
+        variable.work *= neighbour.size
+    tally.work += variable.work
+    tally.lists += 1
 
 
 @kernel
-def _search(s: State, first: Array, members: Array, most_work: float, budget: int) -> int:
-    tally = s.tally[0]
+def _search(s: State, most_work: float, budget: int) -> int:
+    variables, arcs, pairs, ranking, tallies, first, items = s
+    tally = tallies[0]
     tally.effort = 0
     while tally.effort < budget:
-        if tally.arcs + 64 * 64 > len(s.arcs):
+        if tally.arcs + 64 * 64 > len(arcs):
             return OUT_OF_ROOM
-        if tally.loaded < len(first) - 1:
-            for i in range(first[tally.loaded], first[tally.loaded + 1]):
-                for j in range(first[tally.loaded], i):
-                    if not _adjacent(s, members[i], members[j]):
-                        _connect(s, members[i], members[j])
-            tally.loaded, tally.effort = tally.loaded + 1, tally.effort + 8
-        elif tally.scored < len(s.variables):
-            _rescore(s, tally.scored)
+        tally.effort += 8
+        if tally.joined < tally.lists:
+            start = first[unsigned(tally.joined)]
+            for i in range(start, start if tally.joined == tally.given else first[unsigned(tally.joined + 1)]):
+                for j in range(start, i):
+                    _join(variables, arcs, pairs, ranking, items, tally, items[unsigned(i)], items[unsigned(j)])
+            tally.joined += 1
+        elif tally.scored < tally.end:
+            _rescore(variables, arcs, pairs, ranking, items, tally, items[unsigned(tally.scored)])
             tally.scored += 1
-        elif tally.done == len(s.variables):
+        elif (ranking.score[ranking.winner[1]] == NEVER) | (tally.work > most_work):
             return DONE
-        elif s.ranking.score[s.ranking.winner[1]] == NEVER or tally.work > most_work:
-            return STUCK
         else:
-            _eliminate(s, s.ranking.winner[1])
+            _eliminate(variables, arcs, ranking, items, tally, ranking.winner[1])
+            first[unsigned(tally.lists)] = tally.end
     return PAUSED
 
 
-def _start(sizes: Array, turns: Any, room: int, limit: float) -> State:
-    variables = np.zeros(len(sizes), VARIABLE)
+def _start(sizes: Array, scopes: Lists, turns: Any, room: int, limit: float) -> State:
+    count, given, members = len(sizes), len(scopes.first) - 1, len(scopes.items)
+    variables = np.zeros(count, VARIABLE)
     variables["size"], variables["turn"], variables["work"] = sizes, turns, np.inf
     variables["bits"] = np.floor(np.log2(sizes) * 2**20) / 2**20  # sums of these are exact
     variables["head"] = variables["position"] = -1
-    return State(
-        variables,
-        np.empty(room, ARC),
-        np.zeros(room, np.int64),
-        tournament(np.full(len(sizes), NEVER)),
-        np.empty((2, 128), np.int64),
-        np.zeros(1, TALLY),
-        np.zeros(len(sizes) + 1, np.int64),
-        np.empty(room // 2, np.int64),
-        min(math.log2(max(limit, 1)), 62.0),
+    first, items = (
+        np.zeros(given + count + 2, np.int64),
+        np.empty((end := members + count) + room // 2 + NEAR, np.int64),
     )
+    first[: given + 1], first[given + 1], items[:members], items[members:end] = (
+        scopes.first,
+        end,
+        scopes.items,
+        np.arange(count),
+    )
+    tally = np.array([(0, min(math.log2(max(limit, 1)), 62), 0, given, given + 1, end, 0, members, 0)], TALLY)
+    ranking = tournament(np.full(count, NEVER))
+    return State(variables, np.empty(room, ARC), np.zeros(room, np.int64), ranking, tally, first, items)
 
 
 def greedy_order(sizes: Array, scopes: Lists, turns: Any, limit: float) -> Generator[None, None, Order]:
     """An order, in which variables that could not be eliminated within the limit have infinite work and position -1."""
     room = 1 << (3 * len(scopes.items) + 2 * 64 * 64).bit_length()
-    state = _start(sizes, turns, room, limit)
+    state = _start(sizes, scopes, turns, room, limit)
     yield
-    while (status := _search(state, *scopes, float(limit), BUDGET)) not in (DONE, STUCK):
+    while (status := _search(state, float(limit), BUDGET)) != DONE:
         if status == OUT_OF_ROOM:
-            state = _start(sizes, turns, room := 4 * room, limit)
+            state = _start(sizes, scopes, turns, room := 4 * room, limit)
         yield
-    return Order(
-        state.variables["position"].copy(),
-        Lists(state.first, state.scopes[: state.first.max()]),
-        state.variables["work"].copy(),
-    )
+    first = state.first[len(scopes.first) :]
+    messages = Lists(first - first[0], state.items[first[0] : first.max()])
+    return Order(state.variables["position"].copy(), messages, state.variables["work"].copy())
 
 
 def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order | None]:
@@ -247,12 +254,15 @@ def _breadth_first(links: Lists, seeds: Array, component: Array, order: Array) -
     """Fill `order` with the variables as a search from each seed in turn reaches them, and mark their seed."""
     done = end = 0
     for i in range(len(seeds)):
-        if component[seeds[i]] < 0 and end < len(order):
-            order[end], component[seeds[i]], end = seeds[i], seeds[i], end + 1
-        while done < end < len(order):
-            for k in range(links.first[order[done]], links.first[order[done] + 1]):
-                if component[links.items[k]] < 0 and end < len(order):
-                    order[end], component[links.items[k]], end = links.items[k], seeds[i], end + 1
+        seed = unsigned(seeds[unsigned(i)])
+        if component[seed] < 0:
+            order[unsigned(end)], component[seed], end = seed, seed, end + 1
+        while done < end:
+            v = order[unsigned(done)]
+            for k in range(links.first[unsigned(v)], links.first[unsigned(v + 1)]):
+                w = unsigned(links.items[unsigned(k)])
+                if component[w] < 0:
+                    order[unsigned(end)], component[w], end = w, seed, end + 1
             done += 1
 
 
@@ -278,9 +288,10 @@ def sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array
 
 def _ball(count: int, scopes: Lists) -> Generator[None, None, Array]:
     """True at the variables nearest to one that has the most neighbours."""
-    links, component = (yield from _links(count, scopes)), np.full(count, -1)
-    _breadth_first(links, np.diff(links.first).argmax(0, keepdims=True), component, np.empty(SAMPLE, np.int64))
-    return component >= 0
+    links, (component, order) = (yield from _links(count, scopes)), np.full((2, count), -1)
+    _breadth_first(links, np.diff(links.first).argmax(0, keepdims=True), component, order)
+    component[order[SAMPLE : np.count_nonzero(order >= 0)]] = -1
+    return np.asarray(component >= 0)
 
 
 def _within(scopes: Lists, kept: Array) -> Lists:

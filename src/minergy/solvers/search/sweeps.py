@@ -10,7 +10,8 @@ import numpy as np
 
 from minergy._arrays import Array, frozen
 from minergy._jit import inline, kernel, specialise, unsigned
-from minergy.solvers.search.tables import Lists, Tables, group, owners
+from minergy.solvers.search.scopes import blocks, grouped
+from minergy.solvers.search.tables import Lists, Tables, owners, ragged, starts
 from minergy.topology import Graph
 
 BUDGET = 20_000_000  # visits and updates between yields
@@ -88,49 +89,24 @@ def _propose_label(s: Fields, v: int, temperature: float, noise: Array, random: 
     return best, s.costs.items[start + best] - s.costs.items[start + now], random
 
 
-@inline
-def _count_table(s: Fields, table: int, sign: float, skip: int) -> int:
-    """Add a table's present slices to the costs of its variables, or take them away."""
-    work = 0
-    for place in range(s.scopes.first[table], s.scopes.first[table + 1]):
-        if place != skip:
-            w, stride = s.scopes.items[place], s.strides[place]
-            base, start = s.current[table] - s.choices[w] * stride, s.costs.first[w]
-            for label in range(s.costs.first[w + 1] - start):
-                s.costs.items[unsigned(start + label)] += sign * s.entries[unsigned(base + label * stride)]
-            work += s.costs.first[w + 1] - start + 4
-    return work
-
-
 @specialise(_move, Fields)
 def _move_label(s: Fields, v: int, label: int) -> int:
-    work = 8
-    for i in range(s.places.first[v], s.places.first[v + 1]):
-        place = s.places.items[i]
-        table = s.tables[place]
-        work += _count_table(s, table, -1.0, place)
-        s.current[table] += (label - s.choices[v]) * s.strides[place]
-        work += _count_table(s, table, 1.0, place)
-    s.choices[v] = label
+    work, change = 8, label - s.choices[unsigned(v)]
+    for i in range(s.places.first[unsigned(v)], s.places.first[unsigned(v + 1)]):
+        own = s.places.items[unsigned(i)]
+        table, shift = s.tables[unsigned(own)], change * s.strides[unsigned(own)]
+        for place in range(s.scopes.first[unsigned(table)], s.scopes.first[unsigned(table + 1)]):
+            if place != own:
+                w, stride = s.scopes.items[unsigned(place)], s.strides[unsigned(place)]
+                entry = s.current[unsigned(table)] - s.choices[unsigned(w)] * stride
+                start, stop = s.costs.first[unsigned(w)], s.costs.first[unsigned(w + 1)]
+                for at in range(start, stop):
+                    s.costs.items[unsigned(at)] += s.entries[unsigned(entry + shift)] - s.entries[unsigned(entry)]
+                    entry += stride
+                work += 2 * (stop - start + 4)
+        s.current[unsigned(table)] += shift
+    s.choices[unsigned(v)] = label
     return work
-
-
-@kernel
-def _prepare(s: Fields) -> None:
-    """Start from label 0 everywhere, with `current` at each table's first entry."""
-    for table in range(len(s.current)):
-        stride = 1
-        for place in range(s.scopes.first[table + 1] - 1, s.scopes.first[table] - 1, -1):
-            s.strides[place], v = stride, s.scopes.items[place]
-            stride *= s.costs.first[v + 1] - s.costs.first[v]
-        _count_table(s, table, 1.0, -1)
-
-
-@kernel
-def _assign(s: Any, choices: Array) -> None:
-    for v in range(len(choices)):
-        if choices[v] != s.choices[v]:
-            _move(s, v, choices[v])
 
 
 @kernel
@@ -154,14 +130,11 @@ def _sweep(s: Any, temperatures: Array, noise: Array, climbs: Array, records: An
 class Chain:
     """A Markov chain on the choices of some variables, whose tables are finite."""
 
-    def __init__(self, tables: Tables, choices: Array, seed: int) -> None:
-        binary = len(tables.unary.items) == 2 * len(choices) and (np.diff(tables.scopes.first) == 2).all()
-        self._state = _spins(tables) if binary else _fields(tables)
-        self._per_visit = 1 if binary else len(tables.unary.items) // len(choices)
+    def __init__(self, state: Spins | Fields, seed: int) -> None:
+        self._state, self.choices = state, state.choices
+        self._per_visit = 1 if isinstance(state, Spins) else len(state.costs.items) // len(state.choices)
         self._progress = np.zeros(1, PROGRESS)
         self._progress["random"] = np.random.default_rng(seed).integers(2**63)
-        self.choices = self._state.choices
-        _assign(self._state, choices)
 
     @property
     def work(self) -> int:
@@ -177,26 +150,38 @@ class Chain:
         return climbs
 
 
-def _spins(tables: Tables) -> Spins:
+def new_chain(tables: Tables, choices: Array, seed: int) -> Generator[None, None, Chain]:
+    """A chain that starts from a copy of these choices."""
+    if len(tables.unary.items) == 2 * len(choices) and (np.diff(tables.scopes.first) == 2).all():
+        return Chain(_spins(tables, choices.copy()), seed)
+    return Chain((yield from _fields(tables, choices.copy())), seed)
+
+
+def _spins(tables: Tables, choices: Array) -> Spins:
     gain = tables.unary.items[1::2] - tables.unary.items[::2]
     (a, b, c, d), pairs = tables.entries.items.reshape(-1, 4).T, tables.scopes.items.reshape(-1, 2)
-    gain += np.bincount(pairs[:, 0], c - a, len(gain)) + np.bincount(pairs[:, 1], b - a, len(gain))
+    gain += np.bincount(pairs[:, 0], np.where(choices[pairs[:, 1]], d - b, c - a), len(gain))
+    gain += np.bincount(pairs[:, 1], np.where(choices[pairs[:, 0]], d - c, b - a), len(gain))
     first, neighbours = Graph(len(gain), pairs).adjacency
     products = ((a + d) - (b + c))[neighbours["arc"] >> 1]
-    return Spins(np.zeros(len(gain), np.int64), gain, first, neighbours["node"].copy(), products)
+    return Spins(choices, gain, first, neighbours["node"].copy(), products)
 
 
-def _fields(tables: Tables) -> Fields:
-    (first, unary), scopes = tables.unary, tables.scopes
-    state = Fields(
-        np.zeros(len(first) - 1, np.int64),
-        Lists(first, unary.copy()),
-        scopes,
-        tables.entries.items,
-        tables.entries.first[:-1].copy(),
-        group(scopes.items, len(first) - 1),
-        owners(scopes.first),
-        np.empty_like(scopes.items),
-    )
-    _prepare(state)
-    return state
+def _fields(tables: Tables, choices: Array) -> Generator[None, None, Fields]:
+    (first, unary), scopes, entries = tables
+    members, table, costs = scopes.items, owners(scopes.first), unary.copy()
+    sizes, strides = np.diff(first)[members], np.ones_like(members)
+    places, heads = scopes.first[1:] - 1, scopes.first[:-1]
+    while (more := places > heads).any():
+        places, heads = places[more] - 1, heads[more]
+        strides[places] = strides[places + 1] * sizes[places + 1]
+    chosen = choices[members] * strides
+    current = entries.first[:-1] + np.add.reduceat(chosen, scopes.first[:-1])
+    for start, stop in blocks(starts(sizes), 1 << 18):
+        yield
+        part = slice(start, stop)
+        place, labels = start + owners(starts(sizes[part])), ragged(np.zeros_like(sizes[part]), sizes[part])
+        slices = entries.items[current[table[place]] - chosen[place] + labels * strides[place]]
+        np.add.at(costs, first[members[place]] + labels, slices)
+    held = yield from grouped(members, len(choices))
+    return Fields(choices, Lists(first, costs), scopes, entries.items, current, held, table, strides)

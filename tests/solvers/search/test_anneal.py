@@ -32,6 +32,22 @@ def test_a_spin_glass_reaches_its_ground_state(field):
     assert mg.minimize(model, Anneal(effort=0.05)).energy == mg.minimize(model, Elimination()).energy
 
 
+def test_a_hub_does_not_keep_its_first_label():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        model = spin_glass(rng, mg.Graph(600, np.c_[np.arange(3, 600) % 3, 3:600]), field=3, negative=0)
+        best = mg.minimize(model, Elimination())
+        assert mg.minimize(model, Anneal(), init=1 - best.labels).energy == best.energy
+
+
+def test_runs_that_agree_end_the_search(monkeypatch):
+    runs, run = [], sweeps.Chain.run
+    monkeypatch.setattr(sweeps.Chain, "run", lambda chain, *rest: runs.append(chain.work) or run(chain, *rest))
+    model = spin_glass(np.random.default_rng(0), mg.Grid((12, 30)), field=12)
+    assert mg.minimize(model, Anneal()).energy == mg.minimize(model, Elimination()).energy
+    assert runs[-1] < 10**7
+
+
 def test_hard_constraints_are_met():
     rng, grid = np.random.default_rng(0), mg.Grid((5, 12))
     model = mg.Model(grid, rng.random((5, 12, 4)), np.where(np.eye(4), np.inf, 0))

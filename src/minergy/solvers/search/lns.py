@@ -61,9 +61,7 @@ class Lns(LocalSearch):
         if not (alive.counts.all() and (yield from ticking(make_consistent(alive)))):
             yield INFEASIBLE
             return
-        budget = self.effort * max(
-            min(4000 * len(alive.labels) ** 2, 1e9), 300 * len(tables.entries.items)
-        )
+        budget = self.effort * max(min(4000 * len(alive.labels) ** 2, 1e9), 300 * len(tables.entries.items))
         around = Neighbourhoods(alive, np.random.default_rng(self.seed))
         yield TICK
         best = domains.choices(start)

@@ -22,6 +22,7 @@ NEAR = 8  # forests that meet within so many levels are up to twice as fast as p
 DIRECTED = 0.2  # the share of one-way edges above which push-relabel takes the highest node first
 REPLANT, STRUGGLING = 2, 3  # orphans per node at which an update starts afresh, and push-relabel takes over
 HUB = 1000  # a degree that shortens paths so much that push-relabel needs few rounds, and takes over sooner
+CACHED = 2**16  # nodes, beyond which an orphan among hubs misses the cache and costs three times as much
 
 
 def last_of_equals(ordered: Array) -> Array:
@@ -132,11 +133,16 @@ class GraphEngine(Engine):
             if status == eibfs.OUT_OF_BUCKETS:
                 twice_as_many = np.full(2 * len(state.buckets), np.array((NONE, NONE), BUCKET))
                 state = self._state = state._replace(buckets=twice_as_many)
-            elif can_push and self._orphans() > STRUGGLING * n / (3 if self.graph.degree > HUB else 1):
+            elif can_push and self._orphans() > self._patience():
                 can_push = False
                 yield from push_relabel(state, BUDGET, lighter_side(state))
                 eibfs.plant(state, ends)
         self._pending = []
+
+    def _patience(self) -> float:
+        """The number of orphans at which push-relabel takes over."""
+        n = self.graph.n
+        return STRUGGLING * n / (1 if self.graph.degree <= HUB else 3 if n <= CACHED else 6)
 
     def _orphans(self) -> int:
         """How many there have been since the forests were planted."""

@@ -39,7 +39,7 @@ def segment(image, weights, number, module):
 
 
 def irregular(image, mask, periodic, module):
-    graph = module.Graph[int]()
+    graph = module.Graph[type(image.item(0))]()
     ids = graph.add_grid_nodes(image.shape)
     nodes = np.where(mask, ids, -1)
     graph.add_grid_edges(nodes, 30, periodic=periodic)
@@ -92,6 +92,7 @@ def cuts():
             yield f"grid methods, contrast, {name}", partial(segment, values, np.array(weights, number), number)
     image = blobs(300, 417).astype(int)
     yield "grid methods, periodic, 300x417 int", partial(irregular, image, True, True)
+    yield "grid methods, periodic, 300x417 float", partial(irregular, blobs(300, 417), True, True)
     yield "grid methods, masked, 300x417 int", partial(irregular, image, image > 30, False)
     for side in 32, 128:
         yield f"grid methods, one weight, {side}x{side} int", partial(denoise, image[:side, :side], int)

@@ -219,6 +219,24 @@ def test_fastmin_finds_the_optimum_of_two_labels_in_place(solve):
     assert fastmin.energy_of_grid_labeling(unary, binary, labels) == best
 
 
+def test_a_periodic_grid_is_cut_as_its_list_of_edges_is():
+    """Also where an axis is so short that offsets wrap onto each other, or onto the node itself."""
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        shape = tuple(rng.integers(1, 6, rng.integers(1, 4)).tolist())
+        structure = rng.choice([0, 0, 1, 2], rng.choice([1, 3, 5], len(shape)))
+        weights, ends = rng.integers(1, 4, shape if seed % 2 else ()), rng.integers(0, 60, (2, *shape))
+        options, answers = {"symmetric": seed % 3 == 0, "periodic": rng.random(len(shape)) < 0.7}, []
+        for spare in 0, 1:  # with a further node, the graph is no grid
+            graph = maxflow.Graph[int]()
+            nodes = graph.add_grid_nodes(shape)
+            graph.add_nodes(spare)
+            graph.add_grid_edges(nodes, weights, structure, **options)
+            graph.add_grid_tedges(nodes, *ends)
+            answers.append((graph.maxflow(), graph.get_grid_segments(nodes).tolist()))
+        assert answers[0] == answers[1], seed
+
+
 @pytest.mark.parametrize("number", [int, float])
 @pytest.mark.parametrize("chosen", [(1,), (0, 2), (2, 0)])
 def test_the_graph_of_a_step_has_its_value_and_its_segments(chosen, number):

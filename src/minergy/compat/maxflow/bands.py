@@ -8,11 +8,10 @@ import numpy as np
 
 from minergy._arrays import INT64_MAX, Array, Number, flat_for_kernel
 from minergy._jit import kernel
-from minergy.compat.maxflow.stencil import Edges
+from minergy.compat.maxflow.stencil import SLOTS_PER_EDGE, Edges
 from minergy.topology import Grid
 
 MAX_STEPS = 200
-SLOTS_PER_EDGE = 5  # with emptier planes than this, the list is as fast and smaller
 
 
 def as_bands(parts: list[Edges], size: int) -> tuple[Grid, Array, Array] | None:

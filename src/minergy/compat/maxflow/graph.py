@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from minergy import topology
 from minergy._arrays import INT64_MAX, Array, Number, as_indices, as_numbers, magnitude, refuse
 from minergy.compat.maxflow.bands import as_bands
-from minergy.compat.maxflow.stencil import Edges, Stencil, as_grid, is_edge, vonNeumann_structure
+from minergy.compat.maxflow.stencil import Edges, Stencil, as_grid, default_factors, factors_of, is_edge
 from minergy.compat.maxflow.terminals import TOO_LARGE, Terminals
 from minergy.errors import InputError, TooLargeError
 from minergy.flow import Network
@@ -127,27 +127,33 @@ class _Graph:
         symmetric : whether each arc comes with an equal one back.
         periodic : whether the ends of the axes are neighbours; one value, or one per axis.
         """
-        ids, scale = np.atleast_1d(self._ids(nodeids, "nodeids")), self._cast(weights, "weights")
-        _spread(scale, "weights", ids.shape)
-        pattern = self._cast(vonNeumann_structure(ids.ndim, symmetric) if structure is None else structure, "structure")
-        if pattern.ndim > ids.ndim or not all(side % 2 for side in pattern.shape):
-            raise InputError(f"structure has shape {pattern.shape}; expected at most {ids.ndim} axes, of odd lengths")
-        pattern = pattern.reshape((1,) * (ids.ndim - pattern.ndim) + pattern.shape)
-        if self._number is int and magnitude(scale) * magnitude(pattern) > INT64_MAX:
-            raise TooLargeError(f"weights times structure is {TOO_LARGE}")
-        offsets = (np.argwhere(pattern) - np.array(pattern.shape) // 2).tolist()
-        factors = {tuple(o): f for o, f in zip(offsets, pattern[pattern != 0].tolist(), strict=True) if any(o)}
-        wraps = tuple(_spread(np.asarray(periodic, bool), "periodic", (ids.ndim,)).tolist())
-        own = None if _in_order(ids) else ids.copy()
+        (ids, in_order), scale = self._grid_ids(nodeids), self._cast(weights, "weights")
+        ids = np.atleast_1d(ids)
+        if scale.ndim:
+            _spread(scale, "weights", ids.shape)
+        if structure is None:
+            factors = default_factors(ids.ndim, bool(symmetric))
+        else:
+            pattern = self._cast(structure, "structure")
+            if pattern.ndim > ids.ndim or not all(side % 2 for side in pattern.shape):
+                raise InputError(
+                    f"structure has shape {pattern.shape}; expected at most {ids.ndim} axes, of odd lengths"
+                )
+            if self._number is int and magnitude(scale) * magnitude(pattern) > INT64_MAX:
+                raise TooLargeError(f"weights times structure is {TOO_LARGE}")
+            factors = factors_of(pattern.reshape((1,) * (ids.ndim - pattern.ndim) + pattern.shape))
+        axes = np.asarray(periodic, bool)
+        wraps = tuple(_spread(axes, "periodic", (ids.ndim,)).tolist()) if axes.ndim else (bool(axes),) * ids.ndim
+        own = None if in_order else ids.copy()
         self._stencils.append(Stencil(ids.shape, own, scale, factors, bool(symmetric), wraps))
         self._network = None
 
     def add_grid_tedges(self, nodeids: ArrayLike, sourcecaps: ArrayLike, sinkcaps: ArrayLike) -> None:
         """`add_tedge` for an array of nodes, to whose shape the capacities are broadcast."""
-        ids = self._ids(nodeids, "nodeids")
+        ids, in_order = self._grid_ids(nodeids)
         source = _spread(self._cast(sourcecaps, "sourcecaps"), "sourcecaps", ids.shape)
         sink = _spread(self._cast(sinkcaps, "sinkcaps"), "sinkcaps", ids.shape)
-        if _in_order(ids):
+        if in_order:
             self._terminals.add(slice(ids.size), source.ravel(), sink.ravel())
         else:
             real = ids >= 0
@@ -181,8 +187,9 @@ class _Graph:
 
     def get_grid_segments(self, nodeids: ArrayLike) -> Array:
         """`get_segment` for an array of nodes, as booleans."""
-        ids = self._ids(nodeids, "nodeids")
-        return np.frombuffer(self._segments.ljust(self._size + 1, b"\0"), bool).take(ids)
+        ids, in_order = self._grid_ids(nodeids)
+        segments = np.frombuffer(self._segments.ljust(self._size + 1, b"\0"), bool)
+        return segments[: ids.size].reshape(ids.shape).copy() if in_order and ids.ndim else segments.take(ids)
 
     def mark_node(self, i: int) -> None:
         """Has no effect: changes are found without it."""
@@ -233,6 +240,13 @@ class _Graph:
             return as_indices(given, name, -1, self._size - 1).astype(np.int64, copy=False)
         except InputError as error:
             raise NodeError(f"{error}, as the graph has {self._size} nodes") from None
+
+    def _grid_ids(self, given: ArrayLike) -> tuple[Array, bool]:
+        """Checked ids, and whether they are 0, 1, 2... Such ids, the usual ones, need no other check."""
+        if type(given) is np.ndarray and given.dtype == np.int64 and given.size <= self._size and _in_order(given):
+            return given, True
+        ids = self._ids(given, "nodeids")
+        return ids, ids is not given and _in_order(ids)
 
     def _cast(self, given: ArrayLike, name: str) -> Array:
         """A copy in the graph's type. Like PyMaxflow's, an integer graph drops fractions."""
@@ -318,7 +332,9 @@ def _array(values: list[Any], code: str, name: str) -> Array:
 def _in_order(ids: Array) -> bool:
     """Whether the ids are 0, 1, 2..."""
     flat = ids.ravel()
-    return bool(flat.size and flat[0] == 0 and flat[-1] == flat.size - 1 and (flat[1:] > flat[:-1]).all())
+    return bool(
+        flat.size and flat[0] == 0 and flat[-1] == flat.size - 1 and not np.count_nonzero(flat[1:] <= flat[:-1])
+    )
 
 
 def _spread(values: Array, name: str, shape: tuple[int, ...]) -> Array:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from minergy.topology.grid import MAX_OFFSETS
 Offset = tuple[int, ...]
 Edges = tuple[Array, Array, Array, Array]
 """First ends, second ends, and the capacities along and against."""
+SLOTS_PER_EDGE = 5  # with emptier planes than this, a list is as fast and smaller
 
 
 def moore_structure(ndim: int = 2, directed: bool = False) -> Array:
@@ -23,6 +26,18 @@ def moore_structure(ndim: int = 2, directed: bool = False) -> Array:
 def vonNeumann_structure(ndim: int = 2, directed: bool = False) -> Array:
     """A structure of the neighbours along the axes, or with `directed` of one from each opposite pair."""
     return _structure(ndim, directed, 1)
+
+
+def factors_of(pattern: Array) -> dict[Offset, Number]:
+    """The entries of a structure that give arcs, by their offset from its centre."""
+    offsets = (np.argwhere(pattern) - np.array(pattern.shape) // 2).tolist()
+    return {tuple(o): f for o, f in zip(offsets, pattern[pattern != 0].tolist(), strict=True) if any(o)}
+
+
+@cache
+def default_factors(ndim: int, symmetric: bool) -> dict[Offset, Number]:
+    """Those of the structure that `add_grid_edges` takes if it gets none."""
+    return factors_of(vonNeumann_structure(ndim, symmetric).astype(int))
 
 
 def _structure(ndim: int, directed: bool, reach: int) -> Array:
@@ -57,6 +72,18 @@ class Stencil(NamedTuple):
             elif not self.symmetric:
                 against = np.zeros_like(along)
             yield ids.ravel(), self._heads(ids, offset).ravel(), along, against
+
+    def arcs(self) -> Iterator[tuple[Offset, Number]]:
+        """Offsets and factors that need no wrapping: an arc that wraps round is a long one the other way."""
+        if not any(self.periodic):
+            yield from self.factors.items()
+            return
+        for offset, factor in self.factors.items():
+            axes = zip(offset, self.shape, self.periodic, strict=True)
+            ways = [
+                (step % n, step % n - n)[: 1 + bool(step % n)] if wraps and n else (step,) for step, n, wraps in axes
+            ]
+            yield from ((way, factor) for way in product(*ways) if any(way))
 
     def edge_count(self) -> int:
         """The number of edges, as PyMaxflow makes them: one for each node and offset."""
@@ -93,27 +120,39 @@ def as_grid(stencils: list[Stencil], size: int) -> tuple[Grid, Array, Array] | N
     """A grid with its capacities along and against, if all stencils lie on one grid of all `size` nodes."""
     if not stencils or math.prod(shape := stencils[0].shape) != size:
         return None
-    if any(s.ids is not None or s.shape != shape or any(s.periodic) for s in stencils):
+    if any(s.ids is not None or s.shape != shape for s in stencils):
         return None
     kind = stencils[0].weights.dtype
-    if kind.kind == "i" and sum(magnitude(s.weights) * sum(s.factors.values()) for s in stencils) > INT64_MAX:
+    arcs = [(s, o, factor) for s in stencils for o, factor in s.arcs()]
+    if kind.kind == "i" and sum(magnitude(s.weights) for s in stencils) * sum(arc[2] for arc in arcs) > INT64_MAX:
         return None  # in a list, parallel edges need not be added up
-    arcs = [(s, max(o, _opposite(o)), o, factor) for s in stencils for o, factor in s.factors.items()]
-    offsets = sorted({line for _, line, _, _ in arcs}, key=lambda line: (line.count(0), line), reverse=True)
-    if not 0 < len(offsets) <= MAX_OFFSETS:
+    if (layout := _layout(shape, tuple(o for _, o, _ in arcs), sum(len(s.factors) for s in stencils))) is None:
         return None
-    grid, uniform = Grid(shape, offsets=offsets), not any(s.weights.ndim for s in stencils)
-    symmetric = all(s.symmetric for s in stencils)
-    planes = np.zeros((1 if symmetric else 2, len(offsets), *((1,) * len(shape) if uniform else shape)), kind)
-    for stencil, line, offset, factor in arcs:
-        k, against = offsets.index(line), int(line != offset)
-        windows, values = grid.edge_windows(k), stencil.weights
-        if values.ndim:
-            values = np.broadcast_to(values, shape)[windows[against]]
-        for side in planes if stencil.symmetric else [planes[against]]:
-            side[k][() if uniform else windows[0]] += values if factor == 1 else values * factor
-    if uniform and (planes == planes.flat[0]).all():
-        value = np.asarray(planes.flat[0])
-        return grid, value, value
-    sides = [np.broadcast_to(side, grid.edge_shape) if uniform else side for side in planes]
+    (grid, places), count = layout, 1 if all(s.symmetric for s in stencils) else 2
+    uniform = not any(s.weights.ndim for s in stencils)
+    planes = np.zeros((count, len(grid.steps), *(() if uniform else shape)), kind)
+    for (stencil, _, factor), (k, against) in zip(arcs, places, strict=True):
+        values, tails = stencil.weights if stencil.weights.ndim else stencil.weights.item(), tuple[slice, ...]()
+        if not uniform:
+            windows = grid.edge_windows(k)
+            values, tails = np.broadcast_to(values, shape)[windows[against]], windows[0]
+        for side in range(count) if stencil.symmetric else [against]:
+            planes[side, k, *tails] += values if factor == 1 else values * factor
+    if not uniform:
+        sides = list(planes)
+    elif len(set(planes.ravel().tolist())) == 1:
+        sides = [planes[0, 0, ...]]
+    else:
+        sides = [np.broadcast_to(side.reshape(-1, *(1,) * len(shape)), grid.edge_shape) for side in planes]
     return grid, sides[0], sides[-1]
+
+
+@lru_cache(16)
+def _layout(shape: tuple[int, ...], arcs: tuple[Offset, ...], given: int) -> tuple[Grid, list[tuple[int, int]]] | None:
+    """The grid for the arcs of so many `given` offsets. For each, its row there, and 1 if it runs against that."""
+    lines = [max(offset, _opposite(offset)) for offset in arcs]
+    offsets = sorted(set(lines), key=lambda line: (line.count(0), line), reverse=True)
+    if not 0 < len(offsets) <= min(MAX_OFFSETS, SLOTS_PER_EDGE * given):
+        return None
+    places = [(offsets.index(line), int(line != offset)) for line, offset in zip(lines, arcs, strict=True)]
+    return Grid(shape, offsets=offsets), places

@@ -107,7 +107,8 @@ class Descending(Solver):
                 yield TICK
             if not gained and not isinstance(self, Icm) and (yield from ticking(descent.drop_labels())):
                 last_gain, gained = math.inf, True
-            yield Step(descent.labels, descent.energy())
+            if gained or last_gain == math.inf:  # or else the last cycle has reported these labels
+                yield Step(descent.labels, descent.energy())
             if not gained:
                 return True
         return False

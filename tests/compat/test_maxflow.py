@@ -252,6 +252,21 @@ def test_the_graph_of_a_step_has_its_value_and_its_segments(chosen, number):
     assert np.array_equal(graph.get_grid_segments(nodes), expected)
 
 
+def test_a_swap_of_unused_labels_changes_nothing_and_bad_steps_are_refused():
+    (unary, binary), labels = problem(1, (2, 3), 3), np.ones((2, 3), np.uint8)
+    energy, graph = fastmin.abswap_grid_step(0, 2, unary, binary, labels)
+    assert energy == graph.maxflow() == 0
+    assert (labels == 1).all()
+    with pytest.raises(ValueError, match="beta is 3"):
+        fastmin.abswap_grid_step(0, 3, unary, binary, labels)
+    with pytest.raises(ValueError, match="alpha is -1"):
+        fastmin.aexpansion_grid_step(-1, unary, binary, labels)
+    with pytest.raises(ValueError, match="labels has shape"):
+        fastmin.abswap_grid_step(0, 1, unary, binary, labels.T)
+    with pytest.raises(ValueError, match=r"unary\[1, 2, 0\] is nan"):
+        fastmin.abswap_grid_step(0, 1, np.where(np.arange(18).reshape(2, 3, 3) == 15, np.nan, unary), binary, labels)
+
+
 def test_steps_make_the_best_move():
     unary, binary = problem(1, (2, 3), 3)
     start = np.array([[0, 1, 2], [2, 0, 1]])

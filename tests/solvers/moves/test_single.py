@@ -26,6 +26,18 @@ def test_a_single_move_is_the_best_of_its_choices_and_no_more():
     assert gains > 200
 
 
+@pytest.mark.parametrize("hard", [1e18, np.inf])
+def test_small_costs_decide_a_move_that_takes_away_a_huge_one(hard):
+    for seed in range(20):
+        rng, grid = np.random.default_rng(seed), mg.Grid((3, 3))
+        weights, labels = 1e-3 * rng.random(grid.edge_shape), rng.integers(0, 3, (3, 3))
+        weights[1, 0, 0], labels[0, :2] = hard, (0, 1)
+        model = mg.Model(grid, 2e-3 * rng.random((3, 3, 3)), weights=weights)
+        for move in Move(EXPAND, 2, 2), Move(SWAP, 0, 1):
+            found = make_one(model, labels, move).labels
+            assert energy(model, found) == pytest.approx(best_choice(model, labels, move), rel=1e-9)
+
+
 def test_a_site_keeps_an_infinite_cost_that_the_move_cannot_take_away():
     model = mg.Model(mg.Grid(3), [[np.inf, np.inf, 0], [np.inf, 1, 0], [0, 5, 0]])
     assert make_one(model, np.zeros(3, int), Move(EXPAND, 1, 1)).labels[1:].tolist() == [1, 0]

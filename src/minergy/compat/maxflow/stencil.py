@@ -137,7 +137,7 @@ def as_grid(stencils: list[Stencil], size: int) -> tuple[Grid, Array, Array] | N
             windows = grid.edge_windows(k)
             values, tails = np.broadcast_to(values, shape)[windows[against]], windows[0]
         for side in range(count) if stencil.symmetric else [against]:
-            planes[side, k, *tails] += values if factor == 1 else values * factor
+            planes[side, k, ...][tails] += values if factor == 1 else values * factor
     if not uniform:
         sides = list(planes)
     elif len(set(planes.ravel().tolist())) == 1:

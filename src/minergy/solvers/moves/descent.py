@@ -73,9 +73,15 @@ class Descent:
         """The network of the last cut, if there was one."""
         return None if self._cutter is None else self._cutter.engine
 
-    def least_slack(self) -> float:
-        """A quick lower bound on the labelling's slack: what the sites pay, less rounding."""
-        return max(float(self.sites.paid.sum(dtype=np.float64)) - self.topology.size, 0) / self.units.scale
+    def finer_units(self) -> Units | None:
+        """Much finer units, if there are any by now: as the energy falls, costs too small to count come to decide."""
+        if not self.units.doubt:
+            return None
+        paid = max(float(self.sites.paid.sum(dtype=np.float64)) - self.topology.size, 0) / self.units.scale
+        if not self.costs.units_at(paid).outdo(self.units):  # this part of the slack mostly spares finding the rest
+            return None
+        finer = self.costs.units_for(self.labels)
+        return finer if finer.outdo(self.units) else None
 
     def make(self, move: Move, recurs: bool = True) -> Outcome:
         """Make the best move of a set, and return whether that lowered the energy. `recurs` keeps its flow."""

@@ -79,15 +79,9 @@ class Descending(Solver):
                 yield from ticking(descent.make(move, recurs=False))
                 yield TICK
             converged = yield from self._descend(descent, cycles)
-            labels = descent.labels
-            if not (converged and units.doubt):
+            if not converged or (finer := descent.finer_units()) is None:
                 return
-            # As the energy falls, costs that were too small to count may come to decide.
-            if not costs.units_at(descent.least_slack()).outdo(units):  # which spares finding the slack
-                return
-            if not (finer := costs.units_for(labels)).outdo(units):
-                return
-            units = finer
+            labels, units = descent.labels, finer
             del descent
 
     def _descend(self, descent: Descent, cycles: Iterator[int]) -> Generator[Step, None, bool]:

@@ -4,6 +4,7 @@ A descent first takes each site off a label that no optimum uses. Here only the 
 site is only taken off one that no best move leaves it at, and the other labels' costs are not even read.
 """
 
+import math
 from collections.abc import Generator
 from itertools import chain
 
@@ -19,12 +20,13 @@ from minergy.solvers.moves.units import Costs, Units, blank_sites, folded, highe
 
 
 @kernel
-def _load_two(unary: Array, sites: Sites, move: Move, scale: float, highest: int) -> float:
-    """Quantise the costs of each site's present and offered label, and return the sum of the lesser ones."""
-    floor = 0.0
+def _load_two(unary: Array, sites: Sites, move: Move, scale: float, highest: int) -> None:
+    """Quantise the costs of each site's present and offered label, if they differ."""
     for p in range(sites.size):
         now, row = signed(sites.labels[unsigned(p)]), p * sites.n_labels
         offered = move.alpha if (move.kind == EXPAND) | (now == move.beta) else move.beta if now == move.alpha else now
+        if offered == now:
+            continue
         stay, go = unary[unsigned(row + now)], unary[unsigned(row + offered)]
         best, least = offered if go < stay else now, min(stay, go)
         sites.unary[unsigned(now * sites.stride + p)] = quantised(stay, least, scale, highest)
@@ -32,8 +34,6 @@ def _load_two(unary: Array, sites: Sites, move: Move, scale: float, highest: int
         sites.unary[unsigned(best * sites.stride + p)] = 0
         now = best if unary_cost(sites, p, now) > highest else now
         sites.labels[unsigned(p)], sites.paid[unsigned(p)] = now, unary_cost(sites, p, now)
-        floor += least
-    return floor
 
 
 class _Choice(Costs):
@@ -51,13 +51,25 @@ class _Choice(Costs):
         sites.labels[: labels.size] = labels.reshape(-1)
         yield
         unary = for_kernel(read(self.model.unary)).reshape(-1)
-        return sites, _load_two(unary, sites, self._move, units.scale, highest_unary(units.lane))
+        _load_two(unary, sites, self._move, units.scale, highest_unary(units.lane))
+        return sites, math.nan  # the model must give the energy
 
 
 def make_one(model: Model, labels: Array, move: Move) -> Descent:
     """The descent that has made this expansion or swap from these labels. The model has no mask or fixed labels."""
     costs = _Choice(folded(model), move)
-    descent = Descent(costs, costs.units_for(labels), Run(), cuts=True)
-    for _ in chain(descent.load(labels), descent.make(move, recurs=False)):
-        pass
-    return descent
+    units = costs.units_for(labels) if costs.infinite else costs.units_at(costs.span)  # the latter clamps nothing
+
+    def made_in(units: Units) -> Descent:
+        descent = Descent(costs, units, Run(), cuts=True)
+        for _ in chain(descent.load(labels), descent.make(move, recurs=False)):
+            pass
+        return descent
+
+    best = made_in(units)
+    while (finer := best.finer_units()) is not None:
+        again = made_in(finer)
+        if model.score(again.labels) >= model.score(best.labels):  # clamping may have truncated the move
+            break
+        best = again
+    return best

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve, uniform_filter
 
+from minergy import minimize
 from minergy.io.images import read_image
 from minergy.vision import deconvolve, deconvolve_model
 from minergy.vision.deconvolution import UNIT
@@ -27,9 +28,20 @@ def test_the_energy_is_the_squared_error(shape, size):
 def test_print_is_recovered_with_estimated_tones_and_noise(noise):
     blurred = uniform_filter(1.0 * PRINT, 3) + np.random.default_rng(0).normal(0, noise, PRINT.shape)
     image = np.rint(9000 + 20000 * blurred).astype(np.uint16)
-    result = deconvolve(image, np.ones((3, 3)), solver="trust-region")
+    result = deconvolve(image, np.ones((3, 3)))
     assert np.mean(result.labels != PRINT) <= 0.002 + 0.15 * noise
     assert result.energy == deconvolve_model(image, np.ones((3, 3))).energy(result.labels)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((30, 4), (3, 3)), ((2, 45), (5, 3)), ((20, 2, 2), (3, 3, 3))])
+@pytest.mark.parametrize("smoothness", [0, 0.05])
+def test_annealing_finds_the_optimum_of_a_narrow_strip(shape, size, smoothness):
+    rng = np.random.default_rng(1)
+    image, blur, _ = scanned(rng, rng.random(shape) < 0.4, rng.random(size), 0.1)
+    given = dict(tones=(0, 1), smoothness=smoothness, mask=rng.random(shape) < 0.95)
+    result, optimum = deconvolve(image, blur, **given), minimize(deconvolve_model(image, blur, **given), tolerance=0)
+    assert (result.solver, optimum.status) == ("anneal", "optimal")
+    assert optimum.energy <= result.energy <= 1.02 * optimum.energy
 
 
 @pytest.mark.parametrize("value", [0, -5, 1e30])

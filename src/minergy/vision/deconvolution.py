@@ -9,27 +9,41 @@ Gorelick, Boykov, Veksler, Ben Ayed and Delong, "Submodularization for binary pa
 
 import math
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_numbers, check_shape, integer_type, magnitude, refuse
+from minergy._arrays import Array, as_numbers, check_shape, refuse
+from minergy._jit.vector import LANES
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Model
 from minergy.solvers import Result
 from minergy.topology import Grid
 from minergy.topology.grid import MAX_OFFSETS
+from minergy.vision.cooling import Cooling
 from minergy.vision.crofton import offset_weights
+from minergy.vision.filters import Padded, convolved
 from minergy.vision.pixels import as_image
 from minergy.vision.task import check_options, check_setting, memory_left, within_limits
-from minergy.vision.tones import Tones, convolved, estimated_tones
+from minergy.vision.tones import Tones, estimated_tones
 
 UNIT = 2**16
 """The energy of a squared error of 1."""
 
 _NATS_PER_LENGTH = 1.5
 _WORST = 100.0  # contrasts between the tones; a hot pixel counts no more than this
+_FEW_SITES = 64  # which `auto` proves optimal at once, as it does a single line
+_HEAT = 0.25  # the first temperature, as a share of what one wrong site costs in a clean picture
+_NOISE_SITES = 1 << 17  # enough for the median to half a percent
+
+
+class _Problem(NamedTuple):
+    """The model, and in its units the error that one wrong site causes and the cost of a unit of boundary."""
+
+    model: Model
+    blot: float
+    outline: float
 
 
 def deconvolve(
@@ -53,6 +67,7 @@ def deconvolve(
         By default three times the estimated variance of the noise.
     mask : false where the image's value is unknown. Those sites get labels too, whatever they hold.
     **options : `solver`, `tolerance`, `time_limit`, `memory_limit`, `threads` and `callback`, as in `minimize`.
+        Without `solver` or `tolerance`, a picture or a volume is annealed, which gives no bound.
 
     Returns
     -------
@@ -64,7 +79,11 @@ def deconvolve(
     [0, 0, 1, 0, 1, 0, 1, 1]
     """
     run = check_options(options)
-    return within_limits(_built(image, kernel, tones, smoothness, mask, options.get("memory_limit")), options, run)
+    model, blot, outline = _built(image, kernel, tones, smoothness, mask, options.get("memory_limit"))
+    provable = model.topology.size <= max(_FEW_SITES, *model.topology.shape) or model.weights_extent.low >= 0
+    if options.get("solver", "auto") == "auto" and "tolerance" not in options and not provable:
+        options["solver"] = Cooling(_HEAT * (blot + outline))
+    return within_limits(model, options, run)
 
 
 def deconvolve_model(
@@ -76,7 +95,7 @@ def deconvolve_model(
     mask: ArrayLike | None = None,
 ) -> Model:
     """The integer Potts model that `deconvolve` minimises, in which a squared error of 1 costs 65,536."""
-    return _built(image, kernel, tones, smoothness, mask, None)
+    return _built(image, kernel, tones, smoothness, mask, None).model
 
 
 def _built(
@@ -86,7 +105,7 @@ def _built(
     smoothness: float | None,
     mask: ArrayLike | None,
     memory_limit: float | None,
-) -> Model:
+) -> _Problem:
     given = as_numbers(image, "image")
     blur, known = _checked_kernel(kernel, given.shape), Grid(given.shape, mask=mask).mask
     spans = product(*(range(1 - n, n) for n in blur.shape))
@@ -115,34 +134,43 @@ def _model(
     coverage: Array,
     tones: Tones,
     smoothness: float | None,
-) -> Model:
+) -> _Problem:
     """`coverage` is the share of each site's kernel that lies within the image, or inf where its value is unknown."""
-    from scipy.ndimage import correlate
-
     known = coverage < np.inf
-    scaled = np.where(known, (pixels - tones[0]) / (tones[1] - tones[0]), 0).clip(-_WORST, _WORST)
+    scaled = np.subtract(pixels, tones[0], out=pixels)
+    np.clip(np.divide(scaled, tones[1] - tones[0], out=scaled), -_WORST, _WORST, out=scaled)
+    scaled *= known
     if smoothness is None:
         smoothness = 2 * _NATS_PER_LENGTH * _noise(scaled, known) ** 2
-    lengths = _lengths(pixels.shape)
+    lengths = {offset: round(length * smoothness * UNIT) for offset, length in _lengths(pixels.shape).items()}
     grid = Grid(pixels.shape, offsets=list({**lengths, **overlaps}))
 
     # With G the blur's Gram matrix, 2 G s t = G (s + t - [s != t]) turns products into Potts terms.
-    counts, weights = coverage**-2.0, np.zeros(grid.edge_shape, np.int64)
-    gain = correlate(counts, blur**2, mode="constant") - 2 * correlate(scaled / coverage, blur, mode="constant")
-    linear = np.rint(gain * UNIT).astype(np.int64)
+    shares = np.divide(1, coverage, out=coverage)
+    gain = Padded(scaled * shares, blur.shape).correlated(-2 * UNIT * blur)
+    counts = Padded(np.square(shares, out=shares), blur.shape)
+    gain += counts.correlated(UNIT * blur**2)
+    grams = np.empty(math.prod(grid.edge_shape) + LANES, np.int32)  # each is at most UNIT for each tap
+    weights, pulls = grams[:-LANES].reshape(grid.edge_shape), np.zeros(grid.shape, np.int32)
     for k, offset in enumerate(map(tuple, grid.offsets.tolist())):
+        plane = counts.correlated(-UNIT * overlaps.get(offset, 0 * blur), grams[k * grid.size :], -0.5)
         here, there = grid.edge_windows(k)
-        if offset in overlaps:
-            gram = np.rint(correlate(counts, overlaps[offset], mode="constant")[here] * UNIT).astype(np.int64)
-            linear[here] += gram
-            linear[there] += gram
-            weights[k][here] = -gram
-        weights[k] += round(lengths.get(offset, 0) * smoothness * UNIT)
-    dark = np.rint(scaled**2 * UNIT).astype(np.int64)
-    unary, weights = (
-        x.astype(integer_type(magnitude(x)), copy=False) for x in (np.stack([dark, dark + linear], -1), weights)
-    )
-    return Model(grid, unary, weights=weights)
+        pulls[here] += plane[here]
+        pulls[there] += plane[here]
+    del counts
+    if max(lengths.values()) >= 2**31:
+        weights = weights.astype(np.int64)
+    for k, offset in enumerate(map(tuple, grid.offsets.tolist())):
+        if offset in lengths:
+            weights[k] += lengths[offset]
+        for axis, span in enumerate(grid.edge_windows(k)[0]):
+            lines = np.moveaxis(weights[k], axis, 0)
+            lines[: span.start] = lines[span.stop :] = 0
+    dark = np.rint(np.multiply(np.square(scaled, out=scaled), UNIT, out=scaled), out=scaled)
+    bright = np.subtract(np.add(np.rint(gain, out=gain), dark, out=gain), pulls, out=gain)
+    unary = np.empty((*grid.shape, 2), np.int32 if max(bright.max(), -bright.min()) < 2**31 else np.int64)
+    unary[..., 0], unary[..., 1] = dark, bright
+    return _Problem(Model(grid, unary, weights=weights), UNIT * float(np.square(blur).sum()), UNIT * smoothness)
 
 
 def _overlap(blur: Array, offset: tuple[int, ...]) -> Array:
@@ -178,8 +206,11 @@ def _checked_tones(tones: ArrayLike) -> Tones:
 
 def _noise(scaled: Array, known: Array) -> float:
     """The deviation of the noise, from the finest checkerboard, which a blur all but removes."""
-    detail = np.where(known, scaled, np.nan)
+    detail, apart = np.where(known, scaled, np.nan), max(np.count_nonzero(known) // _NOISE_SITES, 1)
     for axis in np.flatnonzero(np.array(scaled.shape) > 2):
-        detail = np.diff(detail, 2, int(axis)) / math.sqrt(6)
+        lines = np.moveaxis(detail, axis, 0)
+        apart = min(apart, len(lines) // 16 + 1)
+        detail = np.moveaxis(lines[:-2:apart] - 2 * lines[1:-1:apart] + lines[2::apart], 0, axis) / math.sqrt(6)
+        apart = 1
     sizes = abs(detail[detail == detail])
     return float(np.median(sizes)) / 0.6745 if sizes.size and detail.size < scaled.size else 0.0

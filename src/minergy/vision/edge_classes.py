@@ -6,6 +6,7 @@ cannot be barred: they are the two extra classes, and mean "undecided". With two
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -13,12 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_numbers, check_shape, refuse
+from minergy._arrays import Array, as_numbers, check_shape, integer_type, refuse
 from minergy._finish import finish
 from minergy.errors import InputError
 from minergy.model import Computed, Model
+from minergy.model.perimeter import axis_windows
 from minergy.solvers import Result
+from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.exact.codes import Canonical, Magnet, site_costs, spins
+from minergy.solvers.exact.cut import MinCut
 from minergy.topology import Grid
 from minergy.vision.pixels import as_image
 from minergy.vision.task import check_options, check_setting, memory_left, within_limits
@@ -27,10 +31,14 @@ _CODES = {2: [0b01, 0b10, 0b00, 0b11], 6: [0b001, 0b011, 0b010, 0b110, 0b100, 0b
 """The code of each class. Of six grey levels, neighbours differ in one bit."""
 _UNIT = 256  # integer steps in a cost of 1
 _LARGEST = 1e4
+_SITES = 1 << 12  # at a time; larger products would wake the threads of BLAS
 
 
 class _Energy(NamedTuple):
-    """Per edge, each pair of bits that differ costs `keep` if both have one place in the code, else `change`."""
+    """Per edge, each pair of bits that differ costs `keep` if both have one place in the code, else `change`.
+
+    `unary` has a plane for each class.
+    """
 
     grid: Grid
     codes: list[int]
@@ -41,6 +49,14 @@ class _Energy(NamedTuple):
     @property
     def bits(self) -> int:
         return len(self.codes).bit_length() - 1
+
+
+class _CutInTime(MinCut):
+    """Loading the engine takes longer than building the model did, so it first looks at the clock."""
+
+    def steps(self, model: Model, job: Job) -> Iterator[Step]:
+        yield TICK
+        yield from super().steps(model, job)
 
 
 def edge_classes(
@@ -85,10 +101,9 @@ def edge_classes(
         return within_limits(_class_model(energy), options, run)
     model, bits, known = _bit_model(energy), energy.bits, energy.codes
     del energy
-    result = within_limits(model, {"solver": "cut", **options}, run)
+    result = within_limits(model, {"solver": _CutInTime(), **options}, run)
     del model
-    codes = np.tensordot(1 << np.arange(bits), result.labels, 1)
-    classes = np.argsort(known).astype(result.labels.dtype)[codes]
+    classes = np.argsort(known).astype(result.labels.dtype).take(sum(result.labels[i] << i for i in range(bits)))
     return replace(result, labels=classes, proven=np.asarray(result.proven.all(axis=0)))
 
 
@@ -128,27 +143,39 @@ def _energy(
     per_site = (56 if classes == 2 else 80) * (len(shape) + 1)
     memory_left(memory_limit, math.prod(shape) * per_site + 250 * min(math.prod(shape), 2**14), "a model of this size")
     if pixels is not None:
-        grey = _in_steps(pixels.astype(np.float64), levels)
-        costs = np.minimum(abs(grey[0][..., None] - grey[1]) / 2, 1) if costs is None else costs
-        edges = _gradient_edges(grey[0]) if edges is None else edges
-    own, strength = as_numbers(costs, "costs"), as_numbers(edges, "edges")  # type: ignore[arg-type]
-    if own.ndim < 2 or own.shape[-1] not in _CODES:
-        raise InputError(f"costs has shape {own.shape}; expected the costs of 2 or 6 classes along the last axis")
-    refuse(~(abs(own.astype(np.float64)) <= _LARGEST), own, "costs", f"it must be from {-_LARGEST:g} to {_LARGEST:g}")
-    grid, codes = Grid(own.shape[:-1]), _CODES[own.shape[-1]]
+        grey, values = _in_steps(pixels, levels)
+        edges = _gradient_edges(grey) if edges is None else edges
+    if costs is not None:
+        own = as_numbers(costs, "costs")
+        if own.ndim < 2 or own.shape[-1] not in _CODES:
+            raise InputError(f"costs has shape {own.shape}; expected the costs of 2 or 6 classes along the last axis")
+        if not -_LARGEST <= float(own.min(initial=0)) <= float(own.max(initial=0)) <= _LARGEST:
+            bad = ~(abs(own.astype(np.float64)) <= _LARGEST)
+            refuse(bad, own, "costs", f"it must be from {-_LARGEST:g} to {_LARGEST:g}")
+        rows = own.reshape(-1, classes)
+
+    def block(sites: slice) -> Array:
+        return np.minimum(abs(grey.reshape(-1)[sites] - values[:, None]) / 2, 1) if costs is None else rows[sites].T
+
+    grid, codes, strength = Grid(shape), _CODES[classes], as_numbers(edges, "edges")  # type: ignore[arg-type]
     check_shape(strength, "edges", grid.edge_shape)
-    strength = np.where(grid.edge_mask(), strength, 0).astype(np.float64)
+    strength = np.where(grid.edge_mask(), strength, np.float64(0))
     refuse(~((strength >= 0) & (strength <= 1)), strength, "edges", "it must be from 0 to 1")
-    shares = 1 - strength, reward * strength / (len(codes).bit_length() - 2)
-    keep, change = (np.rint(_UNIT * smoothness * share).astype(np.int32) for share in shares)
-    return _Energy(grid, codes, _unaries(own, codes), keep, change)
+    keep, change = np.empty((2, *strength.shape), integer_type(_UNIT * smoothness + 1))
+    np.rint(strength * (_UNIT * smoothness * reward / (len(codes).bit_length() - 2)), out=change, casting="unsafe")
+    np.rint(
+        np.multiply(np.subtract(1, strength, out=strength), _UNIT * smoothness, out=strength),
+        out=keep,
+        casting="unsafe",
+    )
+    return _Energy(grid, codes, _unaries(block, grid.size, codes).reshape(len(codes), *shape), keep, change)
 
 
 def _in_steps(image: Array, levels: int | ArrayLike) -> tuple[Array, Array]:
     """The image and the levels, in units of the mean step between levels."""
     if not image.ndim or (image.ndim == 3 and image.shape[-1] in (3, 4)):
         raise InputError(f"image has shape {image.shape}; it must be grey, so take the mean of its colours")
-    values = as_numbers(levels, "levels").astype(np.float64)
+    image, values = image.astype(np.float64), as_numbers(levels, "levels").astype(np.float64)
     if not values.ndim and values.item() in _CODES:
         low, high = np.percentile(image, [2, 98])
         low, high = (low, high) if low < high else (image.min(), image.max())
@@ -156,35 +183,46 @@ def _in_steps(image: Array, levels: int | ArrayLike) -> tuple[Array, Array]:
     if values.shape not in [(count,) for count in _CODES] or not 0 < np.ptp(values) < np.inf:
         raise InputError(f"levels is {levels!r:.60}; it must be 2, 6, or as many different grey values")
     step = np.ptp(values) / (len(values) - 1)
-    return image / step, values / step
+    return np.divide(image, step, out=image), values / step
 
 
 def _gradient_edges(grey: Array) -> Array:
     """Where the smoothed image changes most along each axis; 1 from about a step between levels."""
-    from scipy.ndimage import gaussian_filter, maximum_filter1d
+    from scipy.ndimage import gaussian_filter
 
-    smooth, edges = gaussian_filter(grey, 1.5), []
-    for axis in range(grey.ndim):
-        change = abs(np.diff(smooth, axis=axis, append=smooth.take([-1], axis)))
-        edges.append(np.clip(change / 0.15 - 1, 0, 1) * (change == maximum_filter1d(change, 3, axis)))
-    return np.array(edges)
+    smooth, edges = gaussian_filter(grey, 1.5), np.zeros((grey.ndim, *grey.shape))
+    for axis, change in enumerate(edges):
+        here, there = axis_windows(axis)
+        np.abs(np.subtract(smooth[there], smooth[here], out=change[here]), out=change[here])
+        peaks = np.ones(grey.shape, bool)
+        peaks[here] = change[here] >= change[there]
+        peaks[there] &= change[there] >= change[here]
+        change /= 0.15
+        change -= 1
+        np.multiply(np.clip(change, 0, 1, out=change), peaks, out=change)
+    return edges
 
 
-def _unaries(costs: Array, codes: list[int]) -> Array:
-    rows = costs.reshape(-1, len(codes) - 2)
-    parts = np.array_split(rows, len(rows) // 2**11 + 1)  # larger products would wake the threads of BLAS
-    blocks = [_nearest(part.astype(np.float64), codes) for part in parts]
-    return np.concatenate(blocks).reshape(*costs.shape[:-1], len(codes))
+def _unaries(block: Callable[[slice], Array], size: int, codes: list[int]) -> Array:
+    """The nearest costs that a cut can hold, as (classes + 2, size), from (classes, n) blocks of the wanted ones.
 
-
-def _nearest(rows: Array, codes: list[int]) -> Array:
-    """Undecided costs the mean of the classes. Whole coefficients keep the result a member of F0."""
-    coded, none = np.zeros((len(rows), len(codes))), np.empty(0, int)
-    coded[:, codes[:-2]] = (rows - rows.mean(axis=1, keepdims=True)) * _UNIT
-    form = Canonical(0, coded, none, none, np.empty((0, len(codes), len(codes))))
-    field, within, _ = map(np.rint, finish(Magnet.of(form)).attractive())
-    unary = site_costs(field, within)[:, codes].astype(np.int32)
-    return np.asarray(unary - unary.min(axis=1, keepdims=True))
+    Undecided costs the mean of the classes. Whole coefficients keep the result a member of F0. The steps to the
+    coefficients and back are linear, so each is a small matrix.
+    """
+    classes, bits, none = len(codes) - 2, len(codes).bit_length() - 1, np.empty(0, int)
+    coded, pairs = np.zeros((classes, len(codes))), np.triu_indices(bits, 1)
+    coded[:, codes[:-2]] = (np.eye(classes) - 1 / classes) * _UNIT
+    field, within, _ = finish(Magnet.of(Canonical(0, coded, none, none, np.empty((0, len(codes), len(codes))))))
+    there = np.hstack([field, within[:, *pairs]]).T
+    units, within = np.eye(len(there)), np.zeros((len(there), bits, bits))
+    within[:, *pairs] = units[:, bits:]
+    back, unary = site_costs(units[:, :bits], within)[:, codes].T, np.empty((len(codes), size), np.int32)
+    for start in range(0, size, _SITES):
+        coefficients = np.rint(there @ block(sites := slice(start, start + _SITES)))
+        np.maximum(coefficients[bits:], 0, out=coefficients[bits:])
+        costs = back @ coefficients
+        unary[:, sites] = costs - costs.min(axis=0)
+    return unary
 
 
 def _class_model(energy: _Energy) -> Model:
@@ -198,23 +236,29 @@ def _class_model(energy: _Energy) -> Model:
         slots, labels = (*index[:-2], None, None), index[-2:]
         return np.asarray(keep[slots] * same[labels] + change[slots] * other[labels])
 
-    return Model(grid, unary, Computed((*grid.edge_shape, len(codes), len(codes)), np.int32, window))
+    return Model(
+        grid, np.moveaxis(unary, 0, -1).copy(), Computed((*grid.edge_shape, len(codes), len(codes)), np.int32, window)
+    )
 
 
 def _bit_model(energy: _Energy) -> Model:
     """The same energy on a grid of bits, whose first axis is the place in the code. It needs no tables."""
     grid, bits = energy.grid, energy.bits
-    cost = {code: energy.unary[..., label] for label, code in enumerate(energy.codes)}
+    cost = {code: energy.unary[label] for label, code in enumerate(energy.codes)}
     across = [(d, k) for k in range(grid.ndim) for d in range(1 - bits, bits)]
     offsets = [[d] + [0] * grid.ndim for d in range(1, bits)] + [[d, *grid.offsets[k]] for d, k in across]
-    unary, weights = np.zeros((bits, *grid.shape, 2), np.int32), np.zeros((len(offsets), bits, *grid.shape), np.int32)
-    unary[0] = cost[0][..., None]
-    for i in range(bits):
-        unary[i, ..., 1] += cost[1 << i] - cost[0]
+    unary, pulls = np.empty((bits, *grid.shape, 2), np.int32), {}
+    gains = [cost[1 << i] - cost[0] for i in range(bits)]
     for i, j in combinations(range(bits), 2):
-        weights[j - i - 1, i] = pull = (cost[1 << i] + cost[1 << j] - cost[0] - cost[1 << i | 1 << j]) // 2
-        unary[i, ..., 1] -= pull
-        unary[j, ..., 1] -= pull
+        pulls[j - i - 1, i] = pull = (cost[1 << i] + cost[1 << j] - cost[0] - cost[1 << i | 1 << j]) >> 1
+        gains[i] -= pull
+        gains[j] -= pull
+    for i, gain in enumerate(gains):
+        unary[i, ..., 0], unary[i, ..., 1] = (0, gain) if i else (cost[0], cost[0] + gain)
+    highest = max(plane.max(initial=0) for plane in (energy.keep, energy.change, *pulls.values()))
+    weights = np.zeros((len(offsets), bits, *grid.shape), integer_type(highest))
+    for place, pull in pulls.items():
+        weights[place] = pull
     for plane, (d, k) in enumerate(across, bits - 1):
-        weights[plane] = (energy.change if d else energy.keep)[k]
+        weights[plane, max(-d, 0) : bits - d] = (energy.change if d else energy.keep)[k]
     return Model(Grid((bits, *grid.shape), offsets=offsets), unary, weights=weights)

@@ -6,7 +6,6 @@ noise and an Ising prior to them in turn, from several contrasts, and the run wi
 """
 
 import math
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
 from minergy.topology import Grid
 from minergy.vision.crofton import offset_weights
+from minergy.vision.filters import convolved
 
 Tones = tuple[float, float]
 
@@ -51,13 +51,6 @@ class _Fit(NamedTuple):
     energy: float
     ground: float
     contrast: float
-
-
-def convolved(values: Array, blur: Array) -> Array:
-    """The blur of values that are 0 beyond the border."""
-    from scipy.ndimage import convolve
-
-    return np.asarray(convolve(values, blur, mode="constant"))
 
 
 def estimated_tones(pixels: Array, blur: Array, coverage: Array) -> Tones:
@@ -98,16 +91,19 @@ def _busiest(smooth: Array, known: Array, least_side: int) -> tuple[slice, ...]:
     for done, axis in enumerate(np.argsort(smooth.shape)):
         sides[axis] = min(max(round(room ** (1 / (smooth.ndim - done))), least_side), smooth.shape[axis])
         room //= sides[axis]
-    windows = (
+    windows = [
         [slice(i, i + side) for i in (*range(0, n - side, (side + 1) // 2), n - side)]
         for n, side in zip(smooth.shape, sides, strict=True)
-    )
+    ]
 
-    def scatter(patch: tuple[slice, ...]) -> float:
-        values = smooth[patch][known[patch]]
-        return float(values.size and values.size * values.var())
+    def summed(values: Array) -> Array:
+        for spans in windows:
+            values = np.stack([values[span].sum(axis=0, dtype=np.float64) for span in spans], axis=-1)
+        return values
 
-    return max(product(*windows), key=scatter)
+    values = smooth * known
+    scatter = summed(values * values) - summed(values) ** 2 / np.maximum(summed(known), 1)
+    return tuple(spans[i] for spans, i in zip(windows, np.unravel_index(scatter.argmax(), scatter.shape), strict=True))
 
 
 def _likeliest(pixels: Array, smooth: Array, blur: Array, gain: Array) -> tuple[float, float] | None:

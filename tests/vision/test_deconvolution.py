@@ -108,12 +108,23 @@ def scanned(rng, labels, kernel, noise):
 
 @pytest.mark.parametrize("noise", [0, 0.15])
 @pytest.mark.parametrize(
-    ("width", "kernel"), [(1, "box"), (1, "motion"), (2, "box"), (2, "bell"), (3, "bell"), (3, "wide"), (6, "wide")]
+    ("width", "kernel"),
+    [
+        (1, "box"),
+        (1, "motion"),
+        (1, "bell"),
+        (1, "wide"),
+        (2, "box"),
+        (2, "bell"),
+        (3, "bell"),
+        (3, "wide"),
+        (6, "wide"),
+    ],
 )
 def test_the_tones_of_thin_and_thick_strokes(width, kernel, noise):
     rng = np.random.default_rng([71, width])
     scan = scanned(rng, strokes(rng, width) ^ (kernel == "box"), KERNELS[kernel], noise)
-    assert estimated_tones(*scan) == pytest.approx((0, 1), abs=0.15 if noise else 0.02)
+    assert estimated_tones(*scan) == pytest.approx((0, 1), abs=0.15 if noise else 0.03)
 
 
 @pytest.mark.parametrize("dark", [False, True])

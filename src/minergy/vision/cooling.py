@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from minergy._arrays import Array, for_kernel
-from minergy._jit import inline, kernel, unsigned
+from minergy._jit import inline, kernel, signed, unsigned
 from minergy._jit.vector import LANES, bits, like, load
 from minergy._jit.words import trailing_zeros
 from minergy.model import Model
@@ -22,6 +22,7 @@ from minergy.topology import Grid
 
 _RUNS, _SWEEPS = 160, 16  # many short runs end far lower than a few long ones
 _COLDEST, _QUENCH = 1 / 5, 3  # the last temperature as a share of the first, and the sweeps without any after that
+_LEAST_VISITS = 1 << 17  # sites times runs
 _NOISE_BITS = 14
 _WORK = 1 << 23  # updates between two looks at the clock
 
@@ -64,14 +65,15 @@ class Cooling(Solver):
         s = _Spins(np.ones(len(gains), np.int8), gains, weights, np.array(grid.steps), noise)
         best, piece = np.zeros(grid.size, np.int8), np.empty(grid.size, np.int64)
         temperatures = np.append(self.temperature * np.geomspace(1, _COLDEST, _SWEEPS), np.zeros(_QUENCH))
-        for run in range(1, _RUNS + 1):
+        runs = max(_RUNS, _LEAST_VISITS // grid.size)
+        for run in range(1, runs + 1):
             position, end = 0, len(temperatures) * grid.size
-            while (position := _sweep(s, temperatures, position, rng.integers(2**63))) < end:
+            while (position := _sweep(s, temperatures, position, int(rng.integers(2**63)))) < end:
                 yield TICK
             position = 0
             while (position := _cross(s, best, piece, position)) < grid.size:
                 yield TICK
-            yield Step(best.reshape(grid.shape)) if run.bit_count() == 1 or run == _RUNS else TICK
+            yield Step(best.reshape(grid.shape)) if run.bit_count() == 1 or run == runs else TICK
 
 
 @inline
@@ -104,7 +106,7 @@ def _sweep(s: _Spins, temperatures: Array, position: int, random: int) -> int:
         first, work = first + LANES, work + 2
         if first >= size:
             sweep, first = sweep + 1, 0
-    return sweep * size + first
+    return signed(sweep * size + first)
 
 
 @inline

@@ -2,7 +2,10 @@
 
 A thin stroke never reaches its tone, and the best single labelling favours too high a contrast: it then draws
 shorter outlines, and fits the noise with dots. So labellings are sampled instead. Stochastic EM fits the tones, the
-noise and an Ising prior to them in turn, from several contrasts, and the run with the least free energy wins.
+noise and a prior to them in turn, from several contrasts, and the run with the least free energy wins.
+
+The prior is a table of each label's chance given a few earlier neighbours. Unlike an Ising model it can learn that
+strokes are thin and yet unbroken, which is all that tells a blurred hairline from a wider and paler line.
 """
 
 import math
@@ -12,8 +15,7 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
-from minergy.topology import Grid
-from minergy.vision.crofton import offset_weights
+from minergy._jit.vector import LANES, like, load, store, total
 from minergy.vision.filters import convolved
 
 Tones = tuple[float, float]
@@ -23,26 +25,31 @@ _STARTS, _STRETCH = 5, 3  # contrasts to try, up to this many times what the pic
 _ROUNDS, _AVERAGED, _SWEEPS = 40, 16, 4
 _FIRST_FLIP, _COOLING = 3, 0.8  # the nats of a wrong site at first; a clean picture would else freeze at once
 _CLOSER = 0.87, 1, 1.15  # contrasts to try next, as multiples of the best
-_PARSIMONY = 10  # nats per e-fold of contrast: where the picture cannot tell, the tones stay near what it shows
-_COUPLING, _STIFFNESS = 1.5, 10  # the prior's first log odds per unit of boundary, and how firmly it keeps to them
+_PARSIMONY = 20  # nats per e-fold of contrast: where the picture cannot tell, the tones stay near what it shows
+_CONTEXT = {1: 2, 2: 6, 3: 9}  # sites, by dimension; with more, a line passes for a row of darker dots
+_COUPLING, _STIFFNESS = (
+    3,
+    3,
+)  # the prior's first log odds where all of a context agrees, and how many sites that is worth
 _LEAST_VARIANCE = 1e-5  # of the noise, as a share of the picture's
 
 
 class _Sample(NamedTuple):
     """A labelling of a padded patch, flattened.
 
-    Label 1 at p adds `contrast * taps[k] * gain[q]` to the picture at q = p + steps[k]. `prior` has a coupling for
-    each step of `near`, and then the log odds of label 1 between balanced neighbours.
+    Label 1 at p adds `contrast * taps[k * LANES + i] * gain[q]` to the picture at q = p + steps[k] + i. `pulls` is the
+    residual times the gain, and `norms[p]` the sum of the squares that p adds at a contrast of 1. Bit j of
+    `patterns[p]` is the label at p - context[j], and bit 0 that of p itself.
     """
 
     sites: Array
-    labels: Array
-    residual: Array
-    gain: Array
+    patterns: Array
+    pulls: Array
+    squared_gain: Array
+    norms: Array
     steps: Array
     taps: Array
-    near: Array
-    prior: Array
+    context: Array
 
 
 class _Fit(NamedTuple):
@@ -136,87 +143,95 @@ def _fitted(shares: Array, values: Array) -> tuple[float, float] | None:
 
 def _stochastic_em(pixels: Array, blur: Array, gain: Array, ground: float, contrast: float) -> _Fit:
     """One run from these tones, averaged over its last rounds."""
+    from scipy.special import betaln
+
     labels = 1.0 * ((pixels > ground + contrast / 2) & (gain > 0))
-    s, context = _sample(labels, blur, gain)
-    seen, values, shares = np.flatnonzero(s.gain), pixels[gain > 0], (convolved(labels, blur) * gain)[gain > 0]
-    first_prior, floor, rng = s.prior.copy(), _LEAST_VARIANCE * values.var(), np.random.default_rng(0)
-    noise, history = rng.logistic(size=(_SWEEPS + 1) * len(s.sites)), []
-    warmth = s.taps @ s.taps / (2 * _FIRST_FLIP)
+    s, pseudo_counts = _sample(labels, blur, gain), _pseudo_counts(blur.ndim)
+    seen, values, shares = np.flatnonzero(s.squared_gain), pixels[gain > 0], (convolved(labels, blur) * gain)[gain > 0]
+    gain, floor, rng = gain[gain > 0], _LEAST_VARIANCE * values.var(), np.random.default_rng(0)
+    noise, history, counts = rng.logistic(size=(_SWEEPS + 1) * len(s.sites)), [], pseudo_counts
+    warmth = np.square(blur).sum() / (2 * _FIRST_FLIP)
+    flipped = np.arange(counts.size) ^ 1 << np.arange(len(s.context))[:, None]
     for turn in range(_ROUNDS):
-        s.residual[seen] = errors = values - ground - contrast * shares
-        misfit = max(errors @ errors / len(errors), floor)
+        errors = values - ground - contrast * shares
+        s.pulls[seen], misfit = errors * gain, max(errors @ errors / len(errors), floor)
         variance = max(misfit, contrast**2 * warmth * _COOLING**turn)
-        entropy = _sweep(s, contrast, variance, noise[rng.integers(len(s.sites)) :])
-        shares = (values - ground - s.residual[seen]) / contrast
+        nats = np.log(counts.sum(axis=1, keepdims=True) / counts).ravel()
+        entropy = _sweep(s, nats[flipped] - nats, contrast, variance, noise[rng.integers(len(s.sites)) :])
+        shares = (values - ground - s.pulls[seen] / gain) / contrast
         if (fit := _fitted(shares, values)) is None:
             return _Fit(math.inf, ground, contrast)
         ground, contrast = fit
-        if turn % 2:
-            _refit_prior(s, first_prior)
+        counts = pseudo_counts + np.bincount(s.patterns[s.sites], minlength=counts.size).reshape(-1, 2)
         if turn >= _ROUNDS - _AVERAGED:
-            history.append((len(values) / 2 * math.log(misfit) + _code_length(s, context) - entropy, *fit))
+            code_length = np.sum(betaln(*pseudo_counts.T) - betaln(*counts.T))
+            history.append((len(values) / 2 * math.log(misfit) + code_length - entropy, *fit))
     energy, ground, contrast = np.mean(history, axis=0).tolist()
     return _Fit(energy + _PARSIMONY * math.log(contrast), ground, contrast)
 
 
-def _sample(labels: Array, blur: Array, gain: Array) -> tuple[_Sample, Array]:
-    """The state, and the steps back to the sites from which `_code_length` predicts a label."""
+def _sample(labels: Array, blur: Array, gain: Array) -> _Sample:
     margins = [(max(n // 2, 2),) * 2 for n in blur.shape]
-    inside, labels, gain = (np.pad(plane, margins) for plane in (np.ones(labels.shape, bool), labels, gain))
+    inside, norms = np.pad(np.ones(labels.shape, bool), margins), convolved(gain**2, np.flip(blur) ** 2)
+    labels, gain, norms = (np.append(np.pad(plane, margins), np.zeros(LANES)) for plane in (labels, gain, norms))
     strides = np.array([math.prod(inside.shape[axis + 1 :]) for axis in range(inside.ndim)])
-    grid = Grid(inside.shape, min(inside.ndim, 2))
-    near = abs(grid.offsets @ strides)
-    steps = (np.argwhere(blur) - np.array(blur.shape) // 2) @ strides
-    prior = np.append(_COUPLING * offset_weights(grid), 0)
-    planes = labels.ravel(), np.zeros(labels.size), gain.ravel()
-    return _Sample(np.flatnonzero(inside), *planes, steps, blur[blur > 0], near, prior), np.r_[near, 2 * strides][:9]
+    context, sites, patterns = _context(blur.ndim) @ strides, np.flatnonzero(inside), np.zeros(len(labels), np.int64)
+    for bit, step in enumerate(context):
+        patterns[sites + step] |= labels[sites].astype(np.int64) << bit
+    taps = np.pad(blur, [(0, 0)] * (blur.ndim - 1) + [(0, -blur.shape[-1] % LANES)]).astype(np.float32)
+    steps = (np.argwhere(np.ones(taps.shape))[::LANES] - np.array(blur.shape) // 2) @ strides
+    planes = np.zeros(len(gain), np.float32), np.square(gain, dtype=np.float32), norms
+    return _Sample(sites, patterns, *planes, steps, np.ravel(taps), context)
 
 
-def _refit_prior(s: _Sample, first: Array) -> None:
-    """One damped Newton step on the pseudo-likelihood."""
-    pulls = s.labels[s.sites + s.near[:, None]] + s.labels[s.sites - s.near[:, None]] - 1
-    features = np.vstack([pulls, np.ones(len(s.sites))])
-    chance = (1 + np.tanh(s.prior @ features / 2)) / 2
-    curvature = (features * (chance * (1 - chance) + 0.01)) @ features.T + _STIFFNESS * np.eye(len(first))
-    s.prior[:] += np.linalg.solve(curvature, features @ (s.labels[s.sites] - chance) - _STIFFNESS * (s.prior - first))
+def _context(ndim: int) -> Array:
+    """The offsets back from a site to itself and to the earlier sites that predict its label, nearest first."""
+    offsets = np.argwhere(np.ones([5] * ndim))[5**ndim // 2 :] - 2
+    return np.asarray(offsets[np.argsort(np.square(offsets).sum(axis=1), kind="stable")[: _CONTEXT[ndim] + 1]])
 
 
-def _code_length(s: _Sample, context: Array) -> float:
-    """The nats of an adaptive code for the labels. It stands in for the prior, whose normalisation is out of reach."""
-    from scipy.special import betaln
-
-    patterns = s.labels[s.sites] + 2.0 ** np.arange(1, len(context) + 1) @ s.labels[s.sites - context[:, None]]
-    counts = np.bincount(patterns.astype(np.intp), minlength=2 << len(context)) + 0.5
-    return float(np.sum(betaln(0.5, 0.5) - betaln(counts[::2], counts[1::2])))
+def _pseudo_counts(ndim: int) -> Array:
+    """For each context, counts of labels 0 and 1 that stand for the belief that near sites are alike."""
+    shares = np.square(_context(ndim)[1:]).sum(axis=1) ** -2.0
+    votes = 2 * (np.arange(2 ** len(shares))[:, None] >> np.arange(len(shares)) & 1) - 1
+    return np.asarray(_STIFFNESS / (1 + np.exp(np.outer(_COUPLING * votes @ shares / shares.sum(), [1, -1]))))
 
 
 @inline
-def _flip_cost(s: _Sample, p: int, change: float, variance: float) -> float:
+def _flip_cost(s: _Sample, rises: Array, p: int, change: float, variance: float) -> float:
     """In nats. `change` is the contrast with the flip's sign."""
-    squares, odds = 0.0, s.prior[len(s.near)]
+    pull, cost = like(0, s.pulls), 0.0
     for k in range(len(s.steps)):
-        q = unsigned(p + s.steps[k])
-        shift = change * s.taps[k] * s.gain[q]
-        squares += shift * (shift - 2 * s.residual[q])
-    for k in range(len(s.near)):
-        odds += s.prior[k] * (s.labels[unsigned(p + s.near[k])] + s.labels[unsigned(p - s.near[k])] - 1)
-    return float(squares / (2 * variance) - (odds if change > 0 else -odds))
+        pull += load(s.taps, k * LANES) * load(s.pulls, p + s.steps[k])
+    for bit in range(unsigned(len(s.context))):
+        cost += rises[bit, unsigned(s.patterns[unsigned(p + s.context[bit])])]
+    return float(cost + change * (change * s.norms[unsigned(p)] - 2 * total(pull)) / (2 * variance))
+
+
+@inline
+def _flip(s: _Sample, p: int, change: float) -> None:
+    for bit in range(len(s.context)):
+        s.patterns[unsigned(p + s.context[unsigned(bit)])] ^= 1 << bit
+    for k in range(len(s.steps)):
+        q = p + s.steps[k]
+        store(s.pulls, q, load(s.pulls, q) - load(s.taps, k * LANES) * load(s.squared_gain, q) * change)
 
 
 @kernel
-def _sweep(s: _Sample, contrast: float, variance: float, noise: Array) -> float:
-    """Gibbs sweeps, on logistic noise. Returns the entropies of single sites given the rest: at most the joint one."""
+def _sweep(s: _Sample, rises: Array, contrast: float, variance: float, noise: Array) -> float:
+    """Gibbs sweeps, on logistic noise. Returns the entropies of single sites given the rest: at most the joint one.
+
+    `rises[j, pattern]` is what the pattern's cost gains when its bit j flips.
+    """
     entropy = 0.0
     for sweep in range(_SWEEPS):
         for i in range(len(s.sites)):
             p = s.sites[i]
-            sign = 1 - 2 * s.labels[p]
-            cost = _flip_cost(s, p, sign * contrast, variance)
+            change = -contrast if s.patterns[unsigned(p)] & 1 else contrast
+            cost = _flip_cost(s, rises, p, change, variance)
             if sweep == 0 and abs(cost) < 10:
-                entropy += math.log1p(math.exp(-cost)) + cost / (1 + math.exp(cost))
+                odds = math.exp(-cost)
+                entropy += math.log(1 + odds) + cost * odds / (1 + odds)
             if cost < noise[sweep * len(s.sites) + i]:
-                s.labels[p] += sign
-                for k in range(len(s.steps)):
-                    q = unsigned(p + s.steps[k])
-                    s.residual[q] -= sign * contrast * s.taps[k] * s.gain[q]
+                _flip(s, p, change)
     return entropy

@@ -24,7 +24,7 @@ from minergy.solvers.exact.stack import FIRST_BAND, stack_bytes, stack_shape
 from minergy.solvers.exact.submodular import SubmodularSolver, last_word, safe_bound, unattainable
 from minergy.solvers.exact.windows import Windows
 
-_WORTHWHILE = 4  # the saving of memory from which labels are grouped unasked; that takes about 4 times as long
+_WORTHWHILE = 4  # the saving of memory from which labels are grouped unasked, since that takes several times as long
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,19 @@ def test_faces_around_one_edge_form_a_ring_in_their_true_order():
     assert np.allclose(abs(mesh.angles), math.pi - 2 * math.pi / 50)
 
 
+def test_faces_that_share_two_edges_are_joined_twice_in_the_order_of_those_edges():
+    vertices = [(0, 0), (0, 1), (0, 3), (1, 1), (-1, 1), (1, -1)]
+    mesh = mesh_graph(vertices, [(0, 1, 2, 3), (0, 3, 5), (2, 1, 0, 4)], "faces")
+    assert mesh.graph.edges.tolist() == [[0, 1], [0, 2], [0, 2]]
+    assert np.allclose(mesh.borders, [2**0.5, 1, 2])
+
+
+def test_an_edge_of_many_faces_takes_the_sharpest_angle():
+    turns = np.array([0, 2, 2.5])
+    vertices = np.vstack([[0, 0, 0], [0, 0, 1], np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])])
+    assert abs(mesh_graph(vertices, [(0, 1, 2), (1, 0, 3), (0, 1, 4)]).angles[0]) == pytest.approx(math.pi - 0.5)
+
+
 @pytest.mark.parametrize("nodes", ["vertices", "faces"])
 def test_degenerate_faces_are_flat_and_make_no_loops(nodes):
     vertices = [(0, 0), (1, 0), (0, 1), (1 / 3, 2 / 3), (5, 5), (1, -1), (0, -1)]

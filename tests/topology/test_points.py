@@ -26,9 +26,26 @@ def test_duplicates_get_their_k_nearest_and_no_loops():
         assert np.allclose(own[:4], np.sort(distances[p])[1:5])
 
 
+@pytest.mark.parametrize("n", [2, 16, 17, 33, 1500])
+@pytest.mark.parametrize("kind", ["lattice", "scales", "many axes"])
+def test_trees_of_any_depth_on_awkward_clouds(n, kind):
+    rng = np.random.default_rng(n)
+    points = {
+        "lattice": rng.integers(12, size=(n, 3)) * [1, 0, 1],
+        "scales": 2 ** rng.uniform(-200, 200, (n, 2)),
+        "many axes": rng.normal(size=(12, n)).T / 3,
+    }[kind]
+    distances = cdist(points, points)
+    assert np.array_equal(point_graph(points, radius=1).graph.edges, np.argwhere(np.triu(distances <= 1, 1)))
+    cloud, joined = point_graph(points, 7), np.where(np.eye(n), 0, np.inf)
+    joined[*cloud.graph.edges.T] = joined.T[*cloud.graph.edges.T] = cloud.lengths
+    assert np.allclose(np.sort(joined)[:, :8], np.sort(distances)[:, :8], rtol=1e-12, atol=0)
+
+
 def test_a_heap_of_misses_at_the_origin_stays_linear():
     cloud = point_graph(np.zeros((100_000, 3)), 3)
-    assert len(cloud.graph.edges) == 6 + 3 * (100_000 - 4)
+    assert len(cloud.graph.edges) <= 3 * 100_000
+    assert np.bincount(cloud.graph.edges.ravel(), minlength=100_000).min() >= 3
     with pytest.raises(mg.TooLargeError, match="radius=1,"):
         point_graph(np.zeros((1_000_000, 1)), radius=1)
 

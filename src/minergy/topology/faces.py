@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minergy._arrays import Array, for_kernel
-from minergy._jit import inline, kernel
+from minergy._jit import inline, kernel, unsigned
+from minergy._jit.hints import prefetch
+from minergy.topology.pairs import AHEAD
 
 SLIVER = 1e-12  # area over squared perimeter, below which a face's normal is rounding noise
 
@@ -24,6 +26,7 @@ class Faces(NamedTuple):
     face, tail, head : per side, its face and the vertices that it runs from and to.
     reach : per side, the distance from its middle to the face's centre.
     centres, normals, areas : per face. A normal has unit length, or is zero at a sliver.
+    shares : per point, the sum of an equal share of the area of each face at it.
     """
 
     points: Array
@@ -34,6 +37,7 @@ class Faces(NamedTuple):
     centres: Array
     normals: Array
     areas: Array
+    shares: Array
 
 
 @inline
@@ -63,12 +67,15 @@ def _step(f: Faces, side: int) -> Vector:
 
 @kernel
 def _measure(f: Faces, sizes: Array) -> None:
-    stop = 0
+    stop = unsigned(0)
     for face in range(len(sizes)):
-        start, stop = stop, stop + sizes[face]
+        start, stop = stop, stop + unsigned(sizes[face])
         total, span, perimeter = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
         for side in range(start, stop):
-            f.face[side], f.head[side] = face, f.tail[side + 1 if side + 1 < stop else start]
+            soon = f.tail[min(side + unsigned(2 * AHEAD), unsigned(len(f.tail) - 1))]
+            prefetch(f.points, 3 * soon + 1)
+            prefetch(f.shares, soon)
+            f.face[side], f.head[side] = face, f.tail[side + unsigned(1) if side + unsigned(1) < stop else start]
             total = _add(total, _row(f.points, f.tail[side]), 1.0)
         centre = total[0] / sizes[face], total[1] / sizes[face], total[2] / sizes[face]
         for side in range(start, stop):
@@ -77,6 +84,8 @@ def _measure(f: Faces, sizes: Array) -> None:
             perimeter += math.sqrt(_dot(step, step))
             f.reach[side] = math.sqrt(_dot(middle, middle))
         area = f.areas[face] = math.sqrt(_dot(span, span))
+        for side in range(start, stop):
+            f.shares[f.tail[side]] += area / sizes[face]
         for axis in range(3):
             f.centres[face, axis] = centre[axis]
             f.normals[face, axis] = span[axis] / area if area > SLIVER * perimeter**2 else 0.0
@@ -84,10 +93,10 @@ def _measure(f: Faces, sizes: Array) -> None:
 
 def measure_faces(points: Array, corners: Array, sizes: Array) -> Faces:
     """The faces whose vertices stand end to end in `corners`, `sizes` of them each."""
-    face, head = np.empty((2, len(corners)), np.int64)
+    face, head = np.empty((2, len(corners)), np.uint32)
     centres, normals = np.empty((2, len(sizes), 3))
-    tail, reach, areas = for_kernel(corners, np.int64), np.empty(len(corners)), np.empty(len(sizes))
-    faces = Faces(for_kernel(points), face, tail, head, reach, centres, normals, areas)
+    tail, reach, areas = for_kernel(corners, np.uint32), np.empty(len(corners)), np.empty(len(sizes))
+    faces = Faces(for_kernel(points), face, tail, head, reach, centres, normals, areas, np.zeros(len(points)))
     _measure(faces, for_kernel(sizes, np.int64))
     return faces
 
@@ -95,6 +104,9 @@ def measure_faces(points: Array, corners: Array, sizes: Array) -> Faces:
 @kernel
 def _measure_turns(f: Faces, a: Array, b: Array, winding: float, angles: Array) -> None:
     for i in range(len(a)):
+        if i + AHEAD < len(a):
+            prefetch(f.points, 3 * f.tail[a[i + AHEAD]] + 1)
+            prefetch(f.points, 3 * f.head[a[i + AHEAD]] + 1)
         own, other, axis = _row(f.normals, f.face[a[i]]), _row(f.normals, f.face[b[i]]), _step(f, a[i])
         flip, length = winding if f.tail[a[i]] == f.tail[b[i]] else -winding, math.sqrt(_dot(axis, axis))
         sine = flip * _dot(_cross(own, other), axis) / length if length else 0.0
@@ -107,5 +119,5 @@ def turns(faces: Faces, a: Array, b: Array, *, opposed: bool) -> Array:
     The second face counts as wound so that the two sides run against each other if `opposed`, else the same way.
     """
     angles = np.empty(len(a))
-    _measure_turns(faces, for_kernel(a, np.int64), for_kernel(b, np.int64), -1.0 if opposed else 1.0, angles)
+    _measure_turns(faces, for_kernel(a, np.uint32), for_kernel(b, np.uint32), -1.0 if opposed else 1.0, angles)
     return angles

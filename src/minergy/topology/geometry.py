@@ -1,4 +1,4 @@
-"""What the graph constructors share: distinct pairs, coinciding points and lengths."""
+"""What the graph constructors share: sorted keys, coinciding points and lengths."""
 
 import math
 
@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, for_kernel, refuse
-from minergy._jit import kernel
+from minergy._jit import kernel, unsigned
+from minergy._jit.hints import prefetch
 from minergy.errors import InputError
+from minergy.topology.pairs import AHEAD
 
 
 def as_points(values: ArrayLike, name: str) -> Array:
@@ -45,29 +47,6 @@ def run_starts(starts: Array) -> Array:
     return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
-def pair_keys(a: Array, b: Array, n: int) -> Array:
-    """A number for each unordered pair of nodes below n, which sorts as (low, high) does."""
-    keys: Array = np.minimum(a, b, dtype=np.int64) << n.bit_length()
-    keys |= np.maximum(a, b)
-    return keys
-
-
-def pairs_of(keys: Array, n: int) -> Array:
-    """The distinct ones among sorted `pair_keys`, as rows (low, high)."""
-    keys = keys[changes(keys)]
-    pairs = np.empty((len(keys), 2), np.int32)
-    pairs[:, 0], pairs[:, 1] = keys >> n.bit_length(), keys & ((1 << n.bit_length()) - 1)
-    return pairs
-
-
-def distinct_pairs(a: Array, b: Array, n: int) -> tuple[Array, Array]:
-    """The distinct unordered pairs among nodes below n, as sorted rows (low, high), and the row of each given pair."""
-    keys, order = sort_keys(pair_keys(a, b, n))
-    rows = np.empty_like(order)
-    rows[order] = np.cumsum(changes(keys)) - 1
-    return pairs_of(keys, n), rows
-
-
 def _suspects(points: Array) -> Array:
     """The points that share a hash with another, ascending: all that have copies, and hardly any more."""
     hashes = np.zeros(len(points), np.uint64)
@@ -81,23 +60,25 @@ def _suspects(points: Array) -> Array:
     return np.flatnonzero(shared)
 
 
-def copies(points: Array) -> tuple[Array, Array]:
-    """For each point, the first at the same position, and how many at that position come before it."""
+def copies(points: Array) -> Array:
+    """For each point, the first at the same position."""
     order = _suspects(points)
     order = order[np.lexsort(points[order].T)]
     moved = np.ones(len(order), bool)
     moved[1:] = (points[order[1:]] != points[order[:-1]]).any(axis=1)
-    starts, firsts, ranks = run_starts(moved), np.arange(len(points)), np.zeros(len(points), np.int64)
-    firsts[order], ranks[order] = order[starts], np.arange(len(order)) - starts
-    return firsts, ranks
+    firsts = np.arange(len(points), dtype=np.uint32)
+    firsts[order] = order[run_starts(moved)]
+    return firsts
 
 
 @kernel
 def _measure_edges(points: Array, edges: Array, lengths: Array) -> None:
     for edge in range(len(edges)):
+        if edge + AHEAD < len(edges):
+            prefetch(points, edges[edge + AHEAD, 1] * points.shape[1])
         square = 0.0
         for axis in range(points.shape[1]):
-            square += (points[edges[edge, 0], axis] - points[edges[edge, 1], axis]) ** 2
+            square += (points[unsigned(edges[edge, 0]), axis] - points[unsigned(edges[edge, 1]), axis]) ** 2
         lengths[edge] = math.sqrt(square)
 
 
@@ -106,10 +87,3 @@ def edge_lengths(points: Array, edges: Array) -> Array:
     lengths = np.empty(len(edges))
     _measure_edges(for_kernel(points), for_kernel(edges, np.int32), lengths)
     return lengths
-
-
-def totals(index: Array, values: Array, size: int) -> Array:
-    """Entry or row i is the sum of those of `values` at which `index` is i, in float64."""
-    if values.ndim == 1:
-        return np.bincount(index, values, size).astype(np.float64, copy=False)
-    return np.array([totals(index, column, size) for column in values.T]).reshape(values.shape[1], size).T

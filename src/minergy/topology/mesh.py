@@ -1,6 +1,7 @@
 """Graphs on the vertices or the faces of a polygon mesh, with the lengths and angles that weights are made from.
 
-Sorting the faces' sides (see `faces.py`) by the edge that they lie on brings neighbouring faces together.
+Two faces are neighbours if sides of both (see `faces.py`) lie on one edge. Sides are visited in the order of the
+faces, in which meshes keep neighbours close in memory.
 """
 
 from collections.abc import Sequence
@@ -11,20 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, first
+from minergy._jit import kernel
+from minergy._jit.hints import prefetch
 from minergy.errors import InputError
 from minergy.topology.faces import Faces, measure_faces, turns
-from minergy.topology.geometry import (
-    as_points,
-    changes,
-    copies,
-    edge_lengths,
-    pair_keys,
-    pairs_of,
-    run_starts,
-    sort_keys,
-    totals,
-)
+from minergy.topology.geometry import as_points, changes, copies, edge_lengths, run_starts
 from minergy.topology.graph import Graph
+from minergy.topology.pairs import AHEAD, distinct_pairs
+
+_EDGE = np.dtype([("latest", np.uint32), ("faces", np.uint32)], align=True)
 
 
 class MeshGraph(NamedTuple):
@@ -61,28 +57,61 @@ def _corners(faces: Any, n: int) -> tuple[Array, Array]:
     if corners.ndim != 1:
         raise InputError("faces holds coordinates or nested lists; each face must list the indices of its vertices")
     whole = corners.dtype.kind != "f" or corners == np.rint(corners)
-    if (bad := ~((corners >= 0) & (corners < n) & whole)).any():
+    if corners.size and not (corners.min() >= 0 and corners.max() < n and np.all(whole)):
+        bad = ~((corners >= 0) & (corners < n) & whole)
         hint = "; they seem to count from 1, so subtract 1" if (corners.min(), corners.max()) == (1, n) else ""
         face = np.searchsorted(np.cumsum(sizes), bad.argmax(), side="right")
         raise InputError(f"faces[{face}] holds {corners[bad][0]}; a vertex index must be from 0 to {n - 1}{hint}")
-    return corners.astype(np.int64), sizes
+    return corners.astype(np.uint32), sizes
 
 
-def _neighbours(faces: Faces, sides: Array, edge: Array) -> tuple[Array, Array, Array]:
-    """Pairs of sides whose faces follow each other around an edge, and that edge: a pair for two faces, else a ring.
+@kernel
+def _meet(f: Faces, edge: Array, seen: Array, borders: Array, a: Array, b: Array) -> int:
+    """Pair each side with the one before it on its edge, and add up their reach. Returns the number of pairs."""
+    count = 0
+    for side in range(len(edge)):
+        if side + 2 * AHEAD < len(edge):
+            prefetch(seen, edge[side + 2 * AHEAD])
+            prefetch(borders, edge[side + 2 * AHEAD])
+        if edge[side] < len(seen):
+            borders[edge[side]] += f.reach[side]
+            here = seen[edge[side]]
+            if here.faces:
+                if f.face[here.latest] == f.face[side]:  # a folded face counts once
+                    continue
+                a[count], b[count] = here.latest, side
+                count += 1
+            here.latest, here.faces = side, here.faces + 1
+    return count
 
-    `sides` are sorted by `edge`, and then by number.
+
+class _Neighbours(NamedTuple):
+    """Pairs of sides `a` < `b` whose faces follow each other around an edge, and the border across each edge.
+
+    An edge of two faces makes one pair. More faces make a ring, and those pairs come last, from `rings` on.
     """
-    if not (counted := changes(edge) | changes(faces.face[sides])).all():  # a folded face counts once
-        sides, edge = sides[counted], edge[counted]
-    crowd = np.bincount(edge)[edge]
-    pair, ring = np.flatnonzero(crowd == 2)[::2], np.flatnonzero(crowd > 2)
-    own, starts = sides[ring], run_starts(changes(edge[ring]))
-    own = own[np.lexsort((turns(faces, own[starts], own, opposed=False), edge[ring]))]
-    following = np.arange(1, len(ring) + 1)
-    other = own[np.where(following == starts + crowd[ring], starts, following)]
-    a, b = np.append(sides[pair], np.minimum(own, other)), np.append(sides[pair + 1], np.maximum(own, other))
-    return a, b, edge[np.append(pair, ring)]
+
+    a: Array
+    b: Array
+    rings: int
+    borders: Array
+
+
+def _neighbours(faces: Faces, edge: Array, m: int) -> _Neighbours:
+    """`edge` gives each side's edge, or `m` if it has no length."""
+    seen, borders, (a, b) = np.zeros(m, _EDGE), np.zeros(m), np.empty((2, len(edge) - m), np.uint32)
+    count = _meet(faces, edge, seen, borders, a, b)
+    a, b, crowd = a[:count], b[:count], seen["faces"]
+    if crowd.max(initial=0) <= 2:
+        return _Neighbours(a, b, count, borders)
+    plain = crowd[edge[a]] == 2
+    own = np.append(a[~plain], seen["latest"][crowd > 2])
+    own = own[np.argsort(edge[own], kind="stable")]
+    starts, following = run_starts(changes(edge[own])), np.arange(1, len(own) + 1)
+    own = own[np.lexsort((turns(faces, own[starts], own, opposed=False), edge[own]))]
+    other = own[np.where(following == starts + crowd[edge[own]], starts, following)]
+    a, b = np.append(a[plain], np.minimum(own, other)), np.append(b[plain], np.maximum(own, other))
+    return _Neighbours(a, b, len(a) - len(own), borders)
 
 
 def mesh_graph(
@@ -109,23 +138,25 @@ def mesh_graph(
     points = as_points(vertices, "vertices")
     if points.shape[1] not in (2, 3):
         raise InputError(f"vertices has shape {points.shape}; expected shape (n, 3) or (n, 2)")
-    points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+    if points.shape[1] == 2:
+        points = np.column_stack([points, np.zeros(len(points))])
     n, (corners, sizes) = len(points), _corners(faces, len(points))
-    mesh = measure_faces(points, copies(points)[0][corners] if nodes == "faces" else corners, sizes)
-    real = np.flatnonzero(mesh.tail != mesh.head)
-    keys, order = sort_keys(pair_keys(mesh.tail, mesh.head, n)[real])
-    edges, sides, edge = pairs_of(keys, n), real[order], np.cumsum(changes(keys)) - 1
-    a, b, shared = _neighbours(mesh, sides, edge)
-    bends, lengths = turns(mesh, a, b, opposed=True), edge_lengths(points, edges)
+    mesh = measure_faces(points, copies(points).take(corners) if nodes == "faces" else corners, sizes)
+    edges, edge = distinct_pairs(mesh.tail, mesh.head, n)
+    a, b, rings, borders = _neighbours(mesh, edge, len(edges))
+    bends, shared, lengths = turns(mesh, a, b, opposed=True), edge.take(a), edge_lengths(points, edges)
     if nodes == "faces":
-        order = sort_keys(pair_keys(mesh.face[a], mesh.face[b], len(sizes)))[1]
-        graph = Graph(len(sizes), np.column_stack([mesh.face[a[order]], mesh.face[b[order]]]))
-        return MeshGraph(
-            graph, edge_lengths(mesh.centres, graph.edges), lengths[shared[order]], bends[order], mesh.areas
-        )
+        pairs, rows = distinct_pairs(mesh.face.take(a), mesh.face.take(b), len(sizes))
+        if len(pairs) < len(rows):  # faces that share several edges are joined once for each
+            order = np.lexsort((shared, np.arange(len(rows)) >= rings, rows))
+            pairs = pairs[rows[order]]
+            rows[order] = np.arange(len(rows))
+        borders, angles = np.empty((2, len(rows)))
+        borders[rows], angles[rows] = lengths.take(shared), bends
+        return MeshGraph(Graph(len(sizes), pairs), edge_lengths(mesh.centres, pairs), borders, angles, mesh.areas)
 
-    convex, concave = np.zeros((2, len(edges)))
-    np.maximum.at(convex, shared, bends)
-    np.minimum.at(concave, shared, bends)
-    borders, shares = totals(edge, mesh.reach[sides], len(edges)), totals(mesh.tail, (mesh.areas / sizes)[mesh.face], n)
-    return MeshGraph(Graph(n, edges), lengths, borders, np.where(convex >= -concave, convex, concave), shares)
+    angles, sharpest = np.zeros(len(edges)), rings + np.lexsort((bends[rings:], abs(bends[rings:]), shared[rings:]))
+    angles[shared] = bends
+    sharpest = sharpest[::-1][changes(shared[sharpest[::-1]])]
+    angles[shared[sharpest]] = bends[sharpest]
+    return MeshGraph(Graph(n, edges), lengths, borders, angles, mesh.shares)

@@ -1,5 +1,6 @@
 """Graphs on point clouds, by nearest neighbours or by distance, found with a k-d tree."""
 
+import math
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ from numpy.typing import ArrayLike
 from minergy._arrays import Array
 from minergy._run import require_memory
 from minergy.errors import InputError
-from minergy.topology.geometry import as_points, copies, edge_lengths, pair_keys, pairs_of
+from minergy.topology.geometry import as_points, edge_lengths
 from minergy.topology.graph import Graph
+from minergy.topology.kd_tree import Tree, build, find_nearest, find_within
+from minergy.topology.pairs import distinct_pairs
 
 PAIR_BYTES = 96
-LEAF = 16  # points in a leaf of the tree
-QUERIES_AT_ONCE = 2**14  # Ctrl-C is heard between them
+QUERIES_AT_ONCE = 2**10  # Ctrl-C is heard between them
 
 
 class PointGraph(NamedTuple):
@@ -30,32 +32,27 @@ class PointGraph(NamedTuple):
     lengths: Array
 
 
-def _nearest(points: Array, k: int) -> tuple[Array, Array]:
-    from scipy.spatial import KDTree
-
-    n = len(points)
+def _nearest(tree: Tree, k: int, limit: float, stack: Array) -> tuple[Array, Array]:
+    n = len(tree.points)
     require_memory(PAIR_BYTES * n * k, f"a graph of {n:,} points with k={k:,}")
-    # A tree cannot split coinciding points, and scanners put all their misses at one. No query needs over k + 1.
-    spare = copies(points)[1] > k
-    kept = np.flatnonzero(~spare)
-    tree, found = KDTree(points[kept], LEAF), np.empty((n, k + 1), np.int64)
-    near_to_near = np.append(kept[tree.indices], np.flatnonzero(spare))
+    found, squares = np.empty((n, k), np.uint32), np.empty(k + 1)
     for start in range(0, n, QUERIES_AT_ONCE):
-        part = near_to_near[start : start + QUERIES_AT_ONCE]
-        found[part] = kept[tree.query(points[part], k + 1)[1]]
-    others = found != np.arange(n)[:, None]
-    others[others.all(axis=1), -1] = False  # among its copies a point need not find itself
-    return np.repeat(np.arange(n), k), found[others]
+        find_nearest(tree, start, min(start + QUERIES_AT_ONCE, n), limit, stack, squares, found)
+    return tree.names.repeat(k), found.ravel()
 
 
-def _within(points: Array, radius: float) -> tuple[Array, Array]:
-    from scipy.spatial import KDTree
-
-    tree, sample = KDTree(points, LEAF), points[:: len(points) // 256 + 1]
-    expected = int(tree.query_ball_point(sample, radius, return_length=True).mean() * len(points) / 2)
+def _within(tree: Tree, radius: float, limit: float, stack: Array) -> tuple[Array, Array]:
+    n, room, parts = len(tree.points), np.empty((2, 0), np.uint32), []
+    step = n // 256 + 1
+    expected = step * find_within(tree, np.arange(0, n, step), limit, stack, room)
     require_memory(PAIR_BYTES * expected, f"radius={radius:g}, which joins some {expected:,} pairs of points,")
-    pairs = tree.query_pairs(radius, output_type="ndarray")
-    return pairs[:, 0], pairs[:, 1]
+    for start in range(0, n, QUERIES_AT_ONCE):
+        queries = np.arange(start, min(start + QUERIES_AT_ONCE, n))
+        while (count := find_within(tree, queries, limit, stack, room)) > room.shape[1]:
+            room = np.empty((2, 2 * count), np.uint32)
+        parts.append(room[:, :count].copy())
+    a, b = np.concatenate(parts, axis=1)
+    return a, b
 
 
 def point_graph(points: ArrayLike, k: int | None = None, *, radius: float | None = None) -> PointGraph:
@@ -85,9 +82,11 @@ def point_graph(points: ArrayLike, k: int | None = None, *, radius: float | None
         return PointGraph(Graph(n, []), np.empty(0))
     if abs(cloud).max() > 1e150:
         raise InputError(f"points reaches {abs(cloud).max():.3g}, whose square overflows; leave out such points")
-    # The tree rounds distances in its own way, so it looks a little further and `lengths` has the last word.
-    a, b = _within(cloud, limit * (1 + 1e-12)) if k is None else _nearest(cloud, min(int(k), n - 1))
-    edges = pairs_of(np.sort(pair_keys(a, b, n)), n)
+    # Squares round, so the search looks a little further and `lengths` has the last word.
+    tree, square = build(cloud), math.nextafter(limit * limit * (1 + 1e-12), math.inf)
+    stack = np.empty(tree.depth + 2, np.int64)
+    a, b = _within(tree, limit, square, stack) if k is None else _nearest(tree, min(int(k), n - 1), square, stack)
+    edges = distinct_pairs(a, b, n)[0]
     lengths = edge_lengths(cloud, edges)
     if not (near := lengths <= limit).all():
         edges, lengths = edges[near], lengths[near]

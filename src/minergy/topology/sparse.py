@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, as_numbers, magnitude
+from minergy._arrays import Array, as_numbers
+from minergy._jit import kernel
 from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
-from minergy.topology.geometry import distinct_pairs
 from minergy.topology.graph import MAX_NODES, Graph
+from minergy.topology.pairs import distinct_pairs
+from minergy.topology.sums import totals
 
 
 class SparseGraph(NamedTuple):
@@ -39,13 +41,20 @@ def _entries(matrix: Any) -> tuple[int, Array, Array, Array]:
         raise InputError(f"matrix has shape {given.shape}; expected shape (n, n), a row and a column per node")
     if (n := given.shape[0]) > MAX_NODES:
         raise TooLargeError(f"matrix has {n:,} rows; a Graph holds at most {MAX_NODES:,} nodes")
-    require_memory(12 * n + 96 * (given.nnz if issparse(given) else np.count_nonzero(given)), "this matrix's graph")
+    require_memory(24 * n + 96 * (given.nnz if issparse(given) else np.count_nonzero(given)), "this matrix's graph")
     if not issparse(given):
         rows, columns = np.nonzero(given)
         return n, rows, columns, given[rows, columns]
-    listed = given.tocoo()
+    listed = given.tocoo(copy=False)
     stored = listed.data != 0 if given.format == "bsr" else slice(None)  # zeros that fill a block are no entries
     return n, listed.row[stored], listed.col[stored], listed.data[stored]
+
+
+@kernel
+def _larger(forward: Array, reverse: Array, larger: Array) -> None:
+    for edge in range(len(larger)):
+        along, against = forward[edge], reverse[edge]
+        larger[edge] = along if abs(along) >= abs(against) else against
 
 
 def sparse_graph(matrix: Any) -> SparseGraph:
@@ -63,18 +72,18 @@ def sparse_graph(matrix: Any) -> SparseGraph:
     ([[0, 1], [1, 2]], [3, 0], [1, 2], [3, 2])
     """
     n, rows, columns, data = _entries(matrix)
-    values, apart = as_numbers(data, "matrix"), rows != columns
-    edges, edge = distinct_pairs(rows[apart], columns[apart], n)
-    places = rows + np.int64(2 * len(edges))  # forward and reverse entries, then the diagonal
-    places[apart] = edge + len(edges) * (rows > columns)[apart]
-    wide = values.dtype.kind != "f" and magnitude(values) * int(np.bincount(places).max(initial=0)) >= 2**63
-    sums = np.zeros(2 * len(edges) + n, np.float64 if values.dtype.kind == "f" else object if wide else np.int64)
-    with np.errstate(invalid="ignore"):
-        (np.maximum if data.dtype == bool else np.add).at(sums, places, values.astype(sums.dtype))
-    if (bad := (sums != sums)[places]).any():
+    values, loops = as_numbers(data, "matrix"), np.flatnonzero(rows == columns)
+    edges, edge = distinct_pairs(rows, columns, n)
+    places = np.multiply(rows >= columns, len(edges), dtype=np.intp)  # forward and reverse entries, then the diagonal
+    places += edge
+    places[loops] += rows[loops]
+    sums = totals(places, values, 2 * len(edges) + n, "entries of matrix")
+    if data.dtype == bool:
+        np.minimum(sums, 1, out=sums)
+    if values.dtype.kind == "f" and np.isnan(sums.min(initial=0)):
+        bad = np.isnan(sums)[places]
         raise InputError(f"matrix[{rows[bad][0]}, {columns[bad][0]}] is nan; give it a number, or remove the entry")
-    if wide and magnitude(sums) >= 2**63:
-        raise TooLargeError("entries of matrix add up beyond 64 bits; use floats")
-    forward, reverse, diagonal = np.split(sums.astype(np.int64) if wide else sums, [len(edges), 2 * len(edges)])
-    larger = np.where(abs(forward) >= abs(reverse), forward, reverse)
+    forward, reverse, diagonal = np.split(sums, [len(edges), 2 * len(edges)])
+    larger = np.empty_like(forward)
+    _larger(forward, reverse, larger)
     return SparseGraph(Graph(n, edges), larger, forward, reverse, diagonal)

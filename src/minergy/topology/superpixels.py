@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import INT64_MAX, Array, as_indices, as_numbers, check_shape
 from minergy.errors import InputError
-from minergy.topology.geometry import distinct_pairs, edge_lengths, totals
+from minergy.topology.geometry import edge_lengths
 from minergy.topology.graph import Graph
 from minergy.topology.grid import Grid
+from minergy.topology.pairs import distinct_pairs
+from minergy.topology.sums import totals
 
 
 class SuperpixelGraph(NamedTuple):
@@ -41,9 +43,9 @@ class SuperpixelGraph(NamedTuple):
         channels = values.shape[self.nodes.ndim :]
         check_shape(values, "image", self.nodes.shape + channels)
         index, n = self.nodes[inside].astype(np.intp), self.graph.n
-        sums = totals(index, values[inside].reshape(len(index), math.prod(channels)), n)
-        means: Array = sums / np.bincount(index, minlength=n)[:, None]
-        return means.reshape(n, *channels)
+        counts = np.bincount(index, minlength=n).reshape(n, *[1] * len(channels))
+        means: Array = totals(index, values[inside].astype(np.float64), n) / counts
+        return means
 
     def paint(self, labels: ArrayLike) -> Array:
         """A label per node as a label per pixel, with -1 outside the mask."""
@@ -90,7 +92,7 @@ def superpixel_graph(
     nodes[inside] = index
     counts, centroids, touching = np.bincount(index, minlength=n), np.empty((n, grid.ndim)), []
     for axis, (step, places) in enumerate(zip(grid.spacing, np.indices(grid.shape, sparse=True), strict=True)):
-        centroids[:, axis] = totals(index, np.broadcast_to(places * step, grid.shape)[inside], n) / counts
+        centroids[:, axis] = totals(index, np.broadcast_to(places * float(step), grid.shape)[inside], n) / counts
         a, b = (nodes[window] for window in grid.edge_windows(axis))
         apart = (a != b) & (a >= 0) & (b >= 0)
         touching.append((a[apart], b[apart], np.full(np.count_nonzero(apart), cell / step)))

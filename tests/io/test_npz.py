@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -185,6 +186,15 @@ def test_a_damaged_archive_is_refused_or_unharmed(tmp_path):
             except mg.InputError:
                 continue
             assert (model.energy([[0, 1], [2, -1]]), model.fixed[0, 0]) == (energy, 0)
+
+
+def test_compressed_archives_with_any_layout_and_other_members(tmp_path):
+    expected = load(tmp_path, MODEL_1)
+    unary = np.asfortranarray(expected.unary).astype(">f8")
+    np.savez_compressed(tmp_path / "b.npz", **MODEL_1 | {"unary": unary})
+    with zipfile.ZipFile(tmp_path / "b.npz", "a") as archive:
+        archive.writestr("notes.txt", "made on Monday")
+    assert np.array_equal(mg.read(tmp_path / "b.npz").unary, expected.unary)
 
 
 def test_files_that_version_1_wrote_keep_opening():

@@ -5,20 +5,20 @@ or one shared table with weights where they can, and larger ones become `Factor`
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from minergy._arrays import Array, magnitude
-from minergy._jit import kernel
+from minergy._arrays import Array, for_kernel, magnitude
+from minergy._jit import kernel, unsigned
 from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Distance, Factor, Linear, Model, Potts, Quadratic
 from minergy.model.costs import read, weigh
 from minergy.model.terms import many_factors
 from minergy.topology import Graph
+from minergy.topology.sums import totals
 
 MAX_ORDER = 60  # NumPy arrays have at most 64 axes
 FEW = 16  # entries or tables that are tried first, since they nearly always show that no pattern fits
@@ -49,18 +49,64 @@ Batch = Tables | Distances
 
 def groups(keys: Array) -> Iterator[tuple[Any, Array]]:
     """Each distinct entry or row of `keys`, and where it occurs."""
-    if len(keys) and (keys == keys[0]).all():
+    if not len(keys):
+        return
+    columns = keys.reshape(len(keys), -1).T
+    if all((column == column[0]).all() for column in columns):
         yield keys[0].tolist(), np.arange(len(keys))
-    elif len(keys):
-        columns = keys.reshape(len(keys), -1)
-        order = np.lexsort(columns.T)
-        for members in np.split(order, 1 + np.flatnonzero((columns[order[1:]] != columns[order[:-1]]).any(axis=1))):
-            yield keys[members[0]].tolist(), members
+        return
+    if keys.dtype.kind == "i" and magnitude(keys) < 2**15:
+        columns = columns.astype(np.int16)  # which NumPy sorts by counting
+    order = np.lexsort(columns)
+    ordered = columns.take(order, axis=1)
+    for members in np.split(order, 1 + np.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).any(axis=0))):
+        yield keys[members[0]].tolist(), members
 
 
-def runs(values: Array, starts: Array, length: int) -> Array:
-    """`length` consecutive values from each start, as rows."""
-    return sliding_window_view(values, length)[starts] if len(starts) else np.empty((0, length), values.dtype)
+def by_shape(scopes: Array, counts: Array) -> Iterator[tuple[list[int], Array | slice]]:
+    """Each shape of table that variables with `counts` labels give these scopes, and the scopes that have it."""
+    if len(scopes) and len(counts) and counts.min() == counts.max():
+        yield [int(counts[0])] * scopes.shape[1], slice(None)
+    else:
+        yield from groups(counts[scopes])
+
+
+def distinct(starts: Array) -> tuple[Array, Array]:
+    """The distinct ones in ascending order, and the place of each given one among them."""
+    if (starts[1:] > starts[:-1]).all():
+        return starts, np.arange(len(starts))
+    return np.unique(starts, return_inverse=True)
+
+
+@kernel
+def _pick(words: Array, starts: Array, offsets: Array, rows: Array) -> None:
+    for i in range(len(starts)):
+        for j in range(len(offsets)):
+            rows[i, j] = words[unsigned(starts[i] + offsets[j])]
+
+
+def runs(values: Array, starts: Array, *shape: int, order: Literal["C", "F"] = "C") -> Array:
+    """The array of this shape that lies in int64 or float64 `values` from each start, in C or Fortran order.
+
+    The caller has checked that each lies within `values`.
+    """
+    size = math.prod(shape)
+    rows, offsets = np.empty((len(starts), size), np.int64), np.arange(size).reshape(shape, order=order).ravel()
+    _pick(for_kernel(values).view(np.int64), for_kernel(starts, np.int64), offsets, rows)
+    return rows.view(values.dtype).reshape(len(starts), *shape)
+
+
+def sizes(shapes: Array) -> Array:
+    """The product of each row, as a float, which cannot wrap."""
+    products = np.ones(len(shapes))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for lengths in shapes.T:
+            products *= lengths
+    return products
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @kernel
@@ -94,10 +140,9 @@ def bad_variables(scopes: Array, n: int) -> Array:
 
 def gather(scopes: Array, counts: Array, values: Array, starts: Array, order: Literal["C", "F"]) -> Iterator[Tables]:
     """Batches for factors of one order, whose tables lie in `values` from `starts` in C or Fortran order."""
-    for shape, members in groups(counts[scopes]):
-        distinct, which = np.unique(starts[members], return_inverse=True)
-        tables = runs(values, distinct, math.prod(shape)).reshape((len(distinct), *shape), order=order)
-        yield Tables(scopes[members], tables, which)
+    for shape, members in by_shape(scopes, counts):
+        used, which = distinct(starts[members])
+        yield Tables(scopes[members], runs(values, used, *shape, order=order), which)
 
 
 def whole(values: Array) -> Array:
@@ -105,14 +150,6 @@ def whole(values: Array) -> Array:
     parts = values.flat[:FEW], values
     exact = values.dtype.kind == "f" and all(((x == np.rint(x)) & (abs(x) <= 2**53)).all() for x in parts)
     return values.astype(np.int64) if exact else values
-
-
-def checked_sum(index: Array, values: Array, size: int) -> Array:
-    """Entry or row i is the sum of those of `values` at which `index` is i. Integers do not wrap."""
-    wide = values.dtype.kind != "f" and magnitude(values) * len(values) >= 2**63
-    total = np.zeros((size, *values.shape[1:]), object if wide else values.dtype)
-    np.add.at(total, index, values.astype(total.dtype, copy=False))
-    return fitted(total)
 
 
 def fitted(values: Array) -> Array:
@@ -134,10 +171,10 @@ def as_floats(values: Array) -> Array:
 def _potentials(tables: Array) -> Iterator[Distance]:
     """The potentials that these tables may be multiples of."""
     yield Potts()
-    if min(tables.shape[1:]) > 1:
+    if tables.shape[1] > 1 and tables.shape[2] > 2:
         with np.errstate(all="ignore"):
-            rises = tables[:, 0] - tables[:, 0, :1].astype(np.float64)
-            caps = rises[:, -1] / rises[:, 1]
+            equal = tables[:, 0, 0].astype(np.float64)
+            caps = (tables[:, 0, -1] - equal) / (tables[:, 0, 1] - equal)
         for cap in caps[np.isfinite(caps) & (caps > 1)][:1]:
             cap = round(cap) if math.isclose(cap, round(cap), rel_tol=1e-14) else cap
             yield from (Linear(cap), Quadratic(cap))
@@ -187,7 +224,7 @@ def _one_potential(pairs: list[Batch], unary: Array) -> Distances | None:
                 break
             fits.append(fit)
         if len(fits) == len(pairs):
-            edges, equal, unit = (np.concatenate(part) for part in zip(*((f[0], *f[2:]) for f in fits), strict=True))
+            edges, equal, unit = map(_joined, zip(*((f[0], *f[2:]) for f in fits), strict=True))
             return Distances(edges, potential, equal, unit) if _can_split(equal, unit, unary) else None
     return None
 
@@ -196,10 +233,10 @@ def as_tables(batch: Batch, shape: tuple[int, ...]) -> Tables:
     """The batch with explicit tables; those of distances get this shape."""
     if isinstance(batch, Tables):
         return batch
-    distinct, which = np.unique(np.column_stack([batch.equal, batch.unit]), axis=0, return_inverse=True)
-    require_memory(24 * len(distinct) * math.prod(shape), f"{len(distinct):,} tables of shape {shape}")
+    kinds, which = np.unique(np.column_stack([batch.equal, batch.unit]), axis=0, return_inverse=True)
+    require_memory(24 * len(kinds) * math.prod(shape), f"{len(kinds):,} tables of shape {shape}")
     steps = batch.potential(np.arange(shape[0])[:, None], np.arange(shape[1]))
-    equal, unit = distinct.T[..., None, None]
+    equal, unit = kinds.T[..., None, None]
     return Tables(
         batch.scopes, np.where(np.eye(shape[0], shape[1]) > 0, equal, fitted(weigh(unit, steps))), which.ravel()
     )
@@ -208,22 +245,22 @@ def as_tables(batch: Batch, shape: tuple[int, ...]) -> Tables:
 def _proportional(tables: Array) -> bool:
     """Whether the finite parts of those tables that have one are multiples of each other, roughly."""
     finite = np.where(np.isinf(tables), 0.0, tables).reshape(len(tables), -1)
-    sizes = abs(finite).max(axis=1, keepdims=True)
-    shapes = finite[sizes[:, 0] > 0] / sizes[sizes[:, 0] > 0]
+    peaks = abs(finite).max(axis=1, keepdims=True)
+    shapes = finite[peaks[:, 0] > 0] / peaks[peaks[:, 0] > 0]
     return bool((abs(shapes - shapes[:1]) < 1e-9).all())
 
 
 def _one_table(tables: Array) -> tuple[Array, Array] | None:
     """A table, and the weight that makes it each of `tables` exactly."""
-    if (tables == tables[0]).all():
+    if all((part == tables[0]).all() for part in (tables[:FEW], tables)):
         return tables[0], np.ones(len(tables), np.int64)
     if len(tables) > FEW and not _proportional(tables[:FEW]):
         return None
-    sizes = np.where(np.isinf(tables), 0, abs(tables)).max(axis=(1, 2))
-    if not sizes.any():
+    peaks = np.where(np.isinf(tables), 0, abs(tables)).max(axis=(1, 2))
+    if not peaks.any():
         return None
-    least = np.flatnonzero(sizes)[sizes[sizes > 0].argmin()]
-    weights = sizes / sizes[least] if tables.dtype.kind == "f" else sizes // sizes[least]
+    least = np.flatnonzero(peaks)[peaks[peaks > 0].argmin()]
+    weights = peaks / peaks[least] if tables.dtype.kind == "f" else peaks // peaks[least]
     return (tables[least], weights) if (weigh(weights[:, None, None], tables[least]) == tables).all() else None
 
 
@@ -233,26 +270,31 @@ def _padded(tables: Array, n_labels: int) -> Array:
     return np.pad(tables, widths, mode="edge") if min(tables.shape[1:]) < n_labels else tables
 
 
+def _each(tables: Array, which: Array) -> Array:
+    """`tables[which]`, without a copy where each has its own."""
+    return tables if len(which) == len(tables) and (which[1:] > which[:-1]).all() else tables.take(which, axis=0)
+
+
 def _explicit(pairs: list[Batch], n_labels: int) -> tuple[Array, Array]:
     """`pairwise` and `weights` for pairs that no one potential describes."""
     m, square = sum(len(batch.scopes) for batch in pairs), (n_labels, n_labels)
     batches = [as_tables(batch, square) for batch in pairs]
     purpose = f"a model of {m:,} edges with a table of {n_labels:,} x {n_labels:,} costs each"
     require_memory(32 * sum(len(batch.tables) for batch in batches) * n_labels**2, purpose)
-    tables = whole(np.concatenate([_padded(batch.tables, n_labels) for batch in batches]))
+    tables = whole(_joined([_padded(batch.tables, n_labels) for batch in batches]))
     firsts = np.cumsum([0, *(len(batch.tables) for batch in batches[:-1])])
-    which = np.concatenate([batch.which + first for batch, first in zip(batches, firsts, strict=True)])
+    which = _joined([batch.which + first for batch, first in zip(batches, firsts, strict=True)])
     if shared := _one_table(tables):
         return shared[0], shared[1][which]
     require_memory(8 * m * n_labels**2, purpose)
-    return tables[which], np.array(1)
+    return _each(tables, which), np.array(1)
 
 
 def assemble(counts: Array, batches: list[Batch], fixed: Array | None = None) -> Model:
     """The model of variables with `counts` labels whose energy is the sum of these factors."""
     n, n_labels = len(counts), int(counts.max(initial=1))
     require_memory(32 * n * n_labels, f"a model of {n:,} variables with up to {n_labels:,} labels")
-    rows: list[tuple[Array, Array]] = [(np.empty(0, np.int64), np.empty((0, n_labels), np.int64))]
+    rows: list[tuple[Array, Array]] = []
     pairs: list[Batch] = []
     terms = []
     for batch in batches:
@@ -263,15 +305,18 @@ def assemble(counts: Array, batches: list[Batch], fixed: Array | None = None) ->
             terms += many_factors(batch.scopes, whole(batch.tables), batch.which)
         else:  # a constant joins the first variable
             sites = batch.scopes[:, 0] if order else np.zeros(len(batch.scopes), np.int64)
-            rows.append((sites, _padded(batch.tables.reshape(len(batch.tables), -1), n_labels)[batch.which]))
-    sites, costs = (np.concatenate(part) for part in zip(*rows, strict=True))
-    unary = checked_sum(sites, costs, n)
-    edges = np.concatenate([np.empty((0, 2), np.int64), *(batch.scopes for batch in pairs)])
+            rows.append((sites, _each(_padded(batch.tables.reshape(len(batch.tables), -1), n_labels), batch.which)))
+    unary = np.zeros((n, n_labels), np.int64)
+    if rows:
+        sites, costs = map(_joined, zip(*rows, strict=True))
+        unary = totals(sites, costs, n)
+    edges = _joined([batch.scopes for batch in pairs] or [np.empty((0, 2), np.int64)])
     pairwise: Distance | Array = Potts()
     weights = np.array(1)
     if pairs and (found := _one_potential(pairs, unary)):
-        pairwise, weights = found.potential, found.unit - found.equal
-        unary = unary + checked_sum(edges[:, 0], found.equal, n)[:, None]
+        pairwise, weights = found.potential, found.unit
+        if found.equal.any():
+            weights, unary = weights - found.equal, unary + totals(edges[:, 0], found.equal, n)[:, None]
     elif pairs:
         pairwise, weights = _explicit(pairs, n_labels)
     if weights.ndim and (weights == weights[0]).all():

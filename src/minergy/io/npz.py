@@ -6,10 +6,11 @@ changes. docs/model-files.md lists the fields.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from io import BytesIO
 from operator import attrgetter
 from tokenize import TokenError
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
@@ -203,14 +204,27 @@ def _read_network(fields: Fields) -> Network:
     return Network(_read_topology(fields), threads=None, **{name: fields[name] for name in CAPACITIES})
 
 
-def _read_archive(archive: Any) -> Model | Network:
-    if "minergy" not in archive:
+def _read_member(archive: ZipFile, member: ZipInfo) -> Array | None:
+    """Its array, if it is one, as a view of the bytes that were read; `numpy.load` copies them piece by piece."""
+    with archive.open(member) as stream:
+        content = stream.read(member.file_size + 1)  # reaching the end has the checksum tested
+    head, npy = BytesIO(content), np.lib.format
+    if not content.startswith(npy.MAGIC_PREFIX):
+        return None
+    read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran, dtype = read_header(head)
+    return np.frombuffer(content, dtype, math.prod(shape), head.tell()).reshape(shape, order="F" if fortran else "C")
+
+
+def _read_archive(archive: ZipFile) -> Model | Network:
+    if "minergy.npy" not in archive.namelist():
         raise FileError("this archive was not written by minergy.write; build a Model from its arrays instead")
-    if not 1 <= (version := as_numbers(archive["minergy"], "the version").item()) <= VERSION:
+    require_memory(sum(member.file_size for member in archive.infolist()), "its content")
+    members = ((member.filename, _read_member(archive, member)) for member in archive.infolist())
+    fields = {name.removesuffix(".npy"): array for name, array in members if array is not None}
+    if not 1 <= (version := as_numbers(fields["minergy"], "the version").item()) <= VERSION:
         raise FileError(f"the file has version {version}, and this minergy reads up to {VERSION}; upgrade minergy")
-    require_memory(sum(member.file_size for member in archive.zip.infolist()), "its content")
-    reader = _choice({"model": _read_model, "network": _read_network}, archive["kind"], "kind")
-    thing: Model | Network = reader(dict(archive))
+    thing: Model | Network = _choice({"model": _read_model, "network": _read_network}, fields["kind"], "kind")(fields)
     return thing
 
 
@@ -218,7 +232,7 @@ def read(path: PathLike) -> Model | Network:
     """What the file holds."""
     with open_input(path) as stream:
         try:
-            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+            with ZipFile(stream) as archive:
                 return _read_archive(archive)
         except InputError:
             raise

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, as_numbers, first, refuse
+from minergy._arrays import INT64_MAX, Array, as_numbers, first, refuse
+from minergy._jit import kernel, unsigned
 from minergy._run import require_memory
 from minergy.errors import FileError, InputError
 from minergy.io import factors
@@ -33,7 +34,6 @@ class _Functions(NamedTuple):
     """All of one type. Function i has `orders[i]` axis lengths from `shapes[i]`, and values from `starts[i]`."""
 
     indices: Array
-    values: Array
     orders: Array
     shapes: Array
     starts: Array
@@ -48,18 +48,29 @@ def _h5py() -> Any:
 
 
 def _load(group: Any, name: str) -> Array:
-    dataset = group.get(name)
-    if getattr(dataset, "ndim", None) != 1:
-        raise FileError(f"{group.name}/{name} is missing or is not a list of numbers; the file is damaged")
-    require_memory(32 * dataset.size, f"{dataset.name}, of {dataset.size:,} numbers,")
-    values = as_numbers(dataset[()], dataset.name)
+    """By h5py's low-level interface: its objects take longer to make than a usual file takes to read."""
+    h5py, place = _h5py(), f"{group.name}/{name}"
+    try:
+        dataset = h5py.h5d.open(group.id, name.encode())
+        (size,), dtype = dataset.shape, dataset.dtype
+    except (KeyError, ValueError, TypeError):
+        dtype = np.dtype(object)
+    if dtype.kind not in "biuf":
+        raise FileError(f"{place} is missing or is not a list of numbers; the file is damaged")
+    require_memory(32 * size, f"{place}, of {size:,} numbers,")
+    values = np.zeros(size, dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    if values.dtype == np.uint64 and values.max(initial=0) <= INT64_MAX:
+        values = values.view(np.int64)
+    values = as_numbers(values, place)
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64, copy=False)
 
 
 def _load_indices(group: Any, name: str, low: int = 0) -> Array:
     values = _load(group, name)
-    refuse((values < low) | (values.dtype.kind == "f"), values, name, f"it must be an integer, {low} or more")
-    return values
+    if values.dtype.kind == "f" or values.min(initial=low) < low:
+        refuse((values < low) | (values.dtype.kind == "f"), values, name, f"it must be an integer, {low} or more")
+    return values.astype(np.int64, copy=False)
 
 
 def _records(stream: Array, count: int, lead: int, name: str) -> Array:
@@ -69,7 +80,7 @@ def _records(stream: Array, count: int, lead: int, name: str) -> Array:
     return starts
 
 
-def _load_functions(group: Any, kind: int, count: int, maximize: bool) -> _Functions:
+def _load_functions(group: Any, kind: int, count: int, maximize: bool) -> tuple[Array, _Functions]:
     name = f"function-id-{kind}"
     if kind not in (*PAIRS, EXPLICIT, POTTS_N, CONSTANT, POTTS_G):
         raise FileError(f"{name} is a type of function that minergy does not know; save it as an explicit function")
@@ -77,7 +88,7 @@ def _load_functions(group: Any, kind: int, count: int, maximize: bool) -> _Funct
     if kind in PAIRS:
         if len(indices) != 2 * count:
             raise FileError(f"{name}/indices has {len(indices):,} entries, but the header calls for {2 * count:,}")
-        shapes, orders, sizes = 2 * np.arange(count), np.full(count, 2), np.full(count, float(PAIRS[kind]))
+        shapes, orders, sizes = np.arange(0, 2 * count, 2), np.full(count, 2), np.full(count, float(PAIRS[kind]))
     else:
         shapes = _records(indices, count, 0, f"{name}/indices")
         orders, sizes = indices[shapes - 1], np.full(count, 1.0 + (kind == POTTS_N))
@@ -85,16 +96,18 @@ def _load_functions(group: Any, kind: int, count: int, maximize: bool) -> _Funct
             refuse(orders >= len(PARTITIONS), orders, f"the order of {name}", "minergy reads those up to 4")
             sizes[:] = PARTITIONS[orders]
         for order, members in factors.groups(orders) if kind == EXPLICIT else ():
-            sizes[members] = factors.runs(indices, shapes[members], order).prod(axis=1, dtype=np.float64)
+            sizes[members] = factors.sizes(factors.runs(indices, shapes[members], order))
     if sizes.sum() != len(values):
         raise FileError(f"{name}/values has {len(values):,} entries, but its functions need {sizes.sum():,.0f}")
     if maximize:
         costs = values[1::2] if kind in (TRUNCATED_ABSOLUTE, TRUNCATED_SQUARED) else values
         np.subtract(0, costs, out=costs)
-    if (bad := ~(values > -np.inf)).any():
+    if not values.min(initial=0) > -np.inf:
         rule = f"a value is a number, or {'-inf' if maximize else 'inf'} to forbid"
-        refuse(bad, -values if maximize else values, f"{name}/values", rule)
-    return _Functions(indices, values, orders, shapes, (np.cumsum(sizes) - sizes).astype(np.int64))
+        refuse(~(values > -np.inf), -values if maximize else values, f"{name}/values", rule)
+    starts = np.zeros(count + 1, np.int64)
+    np.cumsum(sizes.astype(np.int64), out=starts[1:])
+    return values, _Functions(indices, orders, shapes, starts)
 
 
 def _equalities(labels: Any) -> Any:
@@ -111,8 +124,8 @@ def _partitions(order: int) -> list[int]:
 
 def _expand(kind: int, scopes: Array, counts: Array, values: Array, starts: Array) -> Iterator[Tables]:
     """Explicit tables for functions that depend only on which labels agree."""
-    for shape, members in factors.groups(counts[scopes]):
-        distinct, which = np.unique(starts[members], return_inverse=True)
+    for shape, members in factors.by_shape(scopes, counts):
+        distinct, which = factors.distinct(starts[members])
         require_memory(24 * len(distinct) * math.prod(shape), f"function-id-{kind}, as tables of shape {tuple(shape)},")
         labels, choice = np.indices(shape, sparse=True), np.zeros(shape, np.int64)
         if kind == POTTS_G:
@@ -131,7 +144,7 @@ def _batches(kind: int, scopes: Array, counts: Array, values: Array, starts: Arr
     elif scopes.shape[1] != 2:
         yield from _expand(kind, scopes, counts, values, starts)
     elif kind in (POTTS, POTTS_N, POTTS_G):
-        yield Distances(scopes, Potts(), values[starts + (kind == POTTS_G)], values[starts + (kind != POTTS_G)])
+        yield Distances(scopes, Potts(), values[int(kind == POTTS_G) :][starts], values[int(kind != POTTS_G) :][starts])
     else:
         family, zeros = Linear if kind in (ABSOLUTE, TRUNCATED_ABSOLUTE) else Quadratic, np.zeros_like(starts)
         if kind in (ABSOLUTE, SQUARED):
@@ -139,6 +152,29 @@ def _batches(kind: int, scopes: Array, counts: Array, values: Array, starts: Arr
             return
         for cap, members in factors.groups(values[starts]):
             yield Distances(scopes[members], family(cap), zeros[members], values[starts[members] + 1])
+
+
+@kernel
+def _match(stream: Array, records: Array, functions: _Functions, counts: Array, scopes: Array, starts: Array) -> int:
+    """Copy each factor's variables, and where its values start. Returns the first that does not fit its function."""
+    for i in range(len(records)):
+        number = unsigned(stream[unsigned(records[i])])
+        if number >= len(functions.orders) or functions.orders[number] != scopes.shape[1]:
+            return i
+        starts[i] = functions.starts[number]
+        for axis in range(scopes.shape[1]):
+            variable = scopes[i, axis] = stream[unsigned(records[i] + 3 + axis)]
+            length = functions.indices[unsigned(functions.shapes[number] + axis)]
+            if variable >= len(counts) or counts[unsigned(variable)] != length:
+                return i
+            for before in range(axis):
+                if scopes[i, before] == variable:
+                    return i
+    return -1
+
+
+def _undeclared(factor: int) -> FileError:
+    return FileError(f"factor {factor} refers to a function that the header does not declare")
 
 
 def _find_model(file: Any) -> Any:
@@ -153,30 +189,32 @@ def _read_model(group: Any, maximize: bool) -> Model:
     header = _load_indices(group, "header").tolist()
     if header[:2] != [2, 0] or len(header) < 5 or len(header) - 2 * header[4] not in (5, 6):
         raise FileError(f"the header starts with {header[:5]}, which is not that of version 2.0 of the format")
-    kinds, totals = (np.array(header[i : 5 + 2 * header[4] : 2], np.int64) for i in (5, 6))
+    kinds, totals = (header[i : 5 + 2 * header[4] : 2] for i in (5, 6))
     counts = _load_indices(group, "numbers-of-states", 1)
     if len(counts) != header[2]:
         raise FileError(f"numbers-of-states has {len(counts):,} entries, but the header declares {header[2]:,}")
     stream = _load_indices(group, "factors") if header[3] or "factors" in group else np.empty(0, np.int64)
-    starts = _records(stream, header[3], 2, "factors")
-    numbers, types, orders = stream[starts - 3], stream[starts - 2], stream[starts - 1]
-    if (bad := numbers >= np.append(totals, 0)[np.minimum(types, len(totals))]).any():
-        raise FileError(f"factor {first(bad)[0]} refers to a function that the header does not declare")
+    records = _records(stream, header[3], 2, "factors")
+    records -= 3
+    keys = stream[1:].take(records)
+    if keys.max(initial=-1) >= len(kinds):
+        raise _undeclared(first(keys >= len(kinds))[0])
+    keys *= factors.MAX_ORDER + 1
+    keys += stream[2:].take(records)
     batches: list[Batch] = []
-    for slot, of_type in factors.groups(types):
-        functions = _load_functions(group, int(kinds[slot]), int(totals[slot]), maximize)
-        for order, members in factors.groups(orders[of_type]):
-            chosen = of_type[members]
-            scopes, used = factors.runs(stream, starts[chosen], order), numbers[chosen]
-            bad = factors.bad_variables(scopes, len(counts)).any(axis=1) | (functions.orders[used] != order)
-            if not bad.any():
-                bad = (factors.runs(functions.indices, functions.shapes[used], order) != counts[scopes]).any(axis=1)
-            if bad.any():
-                raise FileError(
-                    f"factor {chosen[bad][0]} has the variables {scopes[bad][0].tolist()}; they must be distinct, "
-                    f"below {len(counts):,}, and have the label counts of its function"
-                )
-            batches += _batches(kinds[slot], scopes, counts, functions.values, functions.starts[used])
+    loaded = cache(lambda slot: _load_functions(group, kinds[slot], totals[slot], maximize))
+    for key, members in factors.groups(keys):
+        slot, order = divmod(key, factors.MAX_ORDER + 1)
+        (values, functions), chosen = loaded(slot), records[members]
+        scopes, starts = np.empty((len(chosen), order), np.int64), np.empty(len(chosen), np.int64)
+        if (bad := _match(stream, chosen, functions, counts, scopes, starts)) >= 0:
+            if stream[chosen[bad]] >= totals[slot]:
+                raise _undeclared(members[bad])
+            raise FileError(
+                f"factor {members[bad]} has the variables {stream[chosen[bad] + 3 :][:order].tolist()}; they must be "
+                f"distinct, below {len(counts):,}, and have the label counts of its function"
+            )
+        batches += _batches(kinds[slot], scopes, counts, values, starts)
     return factors.assemble(counts, batches)
 
 

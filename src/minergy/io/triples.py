@@ -15,6 +15,7 @@ from minergy.io.text import Row, Text, write_rows
 from minergy.model import Model
 from minergy.model.costs import add_up
 from minergy.topology.graph import Graph
+from minergy.topology.sums import totals
 
 _NAMES = "the variable", "the variable", "the value"
 BOTH_ONE = ((0, 0), (0, 1))
@@ -69,7 +70,7 @@ def quadratic_model(triples: Triples, maximize: bool, constant: Number = 0) -> M
         values, constant = 0 - values, -constant
     linear = ends[:, 0] == ends[:, 1]
     places = np.append(2 * ends[linear, 0].astype(np.int64) + 1, np.arange(2 * bool(constant)))
-    unary = factors.checked_sum(places, np.append(values[linear], np.full(2 * bool(constant), constant)), 2 * n)
+    unary = totals(places, np.append(values[linear], np.full(2 * bool(constant), constant)), 2 * n)
     return Model(
         Graph(n, ends.compress(~linear, axis=0)),
         factors.whole(unary).reshape(n, 2),
@@ -110,7 +111,7 @@ def quadratic_form(model: Any, format: str) -> tuple[Triples, Number]:
         parts += [(ends, factors.fitted(values)) for ends, values in _products(scopes, tables)]
     ends, values = (np.concatenate(part) for part in zip(*parts, strict=True))
     keys, which = np.unique(((ends[:, 0] != ends[:, 1]) * n + ends[:, 0]) * n + ends[:, 1], return_inverse=True)
-    values = factors.checked_sum(which, values, len(keys))
+    values = totals(which, values, len(keys))
     ends = np.column_stack(np.divmod(keys[values != 0] % max(n * n, 1), max(n, 1)))
     total = add_up(constant)
     rounding = 2**-48 * sum(map(abs, constant)) if isinstance(total, float) else 0

@@ -108,7 +108,7 @@ def _read_scopes(numbers: _Numbers, at: int, counts: Array) -> tuple[list[tuple[
         if (bad := factors.bad_variables(scopes, len(counts))).any():
             faults.append(starts[members[first(bad)[0]]] + first(bad)[1])
         else:
-            sizes[members] = counts[scopes].prod(axis=1, dtype=np.float64)
+            sizes[members] = factors.sizes(counts[scopes])
             found.append((members, scopes))
     if faults:
         raise numbers.wrong(min(faults), "a scope's variable", f"from 0 to {len(counts) - 1}, and not repeated")
@@ -133,7 +133,8 @@ def _find_tables(numbers: _Numbers, at: int, sizes: Array) -> Array:
 def _costs(numbers: _Numbers, at: int, starts: Array) -> Array:
     """Minus the logarithms of the entries. Whole costs come back whole, in spite of the rounding on the way."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        costs: Array = 0.0 - np.log(numbers.values)
+        costs: Array = np.log(numbers.values)
+        np.subtract(0.0, costs, out=costs)
         costs[list(numbers.logarithms)] = [-value for value in numbers.logarithms.values()]
         costs[:at] = costs[starts - 1] = 0
         parts = costs[at : at + factors.FEW], costs

@@ -30,6 +30,7 @@ from minergy.cli import rasters
 from minergy.flow.regions import folder as work
 from minergy.io import text
 from minergy.io.images import read_image, write_image
+from minergy.io.seeds import read_with_seeds
 from tests.brute_force import random_model
 from tests.io import plain_readers as plain
 
@@ -292,7 +293,7 @@ def image_case(rng, folder):
             path.write_bytes(_mutated_bytes(rng, path.read_bytes()))
         names.append(str(path))
     uses = [
-        lambda: rasters.read_with_seeds(*names)[0],
+        lambda: read_with_seeds(*names)[0],
         lambda: rasters.read_with_probabilities(*names, None)[0],
         lambda: (scan := read_image(names[0]), rasters.read_mask(names[1], scan))[0],
     ]

@@ -15,9 +15,10 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from minergy.cli import main
-from minergy.cli.rasters import read_mask, read_with_probabilities, read_with_seeds
+from minergy.cli.rasters import read_mask, read_with_probabilities
 from minergy.errors import FileError, TooLargeError
 from minergy.io.images import read_image, write_image
+from minergy.io.seeds import read_with_seeds
 from tests.vision.test_segmentation import COLOUR, DISC, GREY, iou
 from tests.vision.test_segmentation import SEEDS as STROKE_VALUES
 

@@ -10,6 +10,7 @@ from minergy.errors import FileError, InputError
 from minergy.io.images import read_image
 from minergy.io.paint import Colour
 from minergy.io.raster import Raster, runs_backwards
+from minergy.io.seeds import read_with_seeds
 
 _BINS = {1: 64, 2: 32, 3: 16, 4: 16}  # along each channel, by the number of channels
 
@@ -44,7 +45,7 @@ def read(
     if seeds is None:
         scan = rasters.read_with_box(image, box)
         return Hint(scan, {"box": _in_array_order(box, scan)}, 1, _object(chosen, [0, 1]), None, {})
-    scan, (marks, colours) = rasters.read_with_seeds(image, seeds)
+    scan, (marks, colours) = read_with_seeds(image, seeds)
     marks = as_indices(marks, "seeds", -(2**62), 2**62)
     values = np.unique(marks[marks > 0]).tolist()
     if box is None:

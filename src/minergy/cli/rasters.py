@@ -9,18 +9,9 @@ import numpy as np
 from minergy._arrays import Array, as_indices
 from minergy.errors import FileError, InputError
 from minergy.io.images import read_image
-from minergy.io.paint import Colour, Seeds, seeds_on
-from minergy.io.raster import Raster, aligned, runs_backwards
+from minergy.io.paint import Colour, seeds_on
+from minergy.io.raster import UNTOLD, Raster, aligned, runs_backwards
 from minergy.vision.display import as_colour, overlay, volume_overlay
-
-_UNTOLD = ("npy", "tiff")  # formats that need not say which axis holds channels
-
-
-def read_with_seeds(image: str, seeds: str) -> tuple[Raster, Seeds]:
-    """The image, and the seeds on its sites."""
-    scan, drawing = read_image(image), read_image(seeds)
-    scan = _covering(scan, drawing.shape)
-    return scan, seeds_on(scan, drawing)
 
 
 def read_with_box(image: str, box: tuple[float, ...] | None) -> Raster:
@@ -30,7 +21,7 @@ def read_with_box(image: str, box: tuple[float, ...] | None) -> Raster:
         return with_likely_channels(scan)
     shortest_last = scan.shape[-1] <= scan.shape[0]
     fits = len(scan.shape) == len(box) // 2 + 1 and min(scan.shape[0], scan.shape[-1]) <= 4
-    return _covering(scan, scan.shape[:-1] if shortest_last else scan.shape[1:]) if fits else scan
+    return scan.covering(scan.shape[:-1] if shortest_last else scan.shape[1:]) if fits else scan
 
 
 def read_with_probabilities(image: str | None, path: str, label_axis: int | None) -> tuple[Raster, Array]:
@@ -43,7 +34,7 @@ def read_with_probabilities(image: str | None, path: str, label_axis: int | None
         if not -values.ndim <= label_axis < values.ndim or values.ndim < 3:
             raise InputError(f"--label-axis is {label_axis}, but {path} has shape {values.shape}")
         scores = scores.with_channels_at(label_axis)
-    elif scores.format in _UNTOLD and values.ndim > 2:
+    elif scores.format in UNTOLD and values.ndim > 2:
         totals = ((axis, _unit_range(values).sum(axis=axis)) for axis in (-1, 0))
         axis = next((axis for axis, total in totals if abs(total - 1).max() < 0.1), -1 if values.ndim > 3 else None)
         if axis is None and scan is None and scores.format == "npy":
@@ -54,7 +45,7 @@ def read_with_probabilities(image: str | None, path: str, label_axis: int | None
         return replace(
             scores, pixels=values.max(axis=-1) if scores.has_channels else values, has_channels=False
         ), values
-    scan = _covering(scan, scores.shape)
+    scan = scan.covering(scores.shape)
     return scan, aligned(scores, values, scan)
 
 
@@ -105,16 +96,6 @@ def _unit_range(values: Array) -> Array:
     if values.dtype.kind == "f" and values.min() > -1e-4 and values.max() < 1 + 1e-4:
         return np.asarray(values.clip(0, 1))  # a NIfTI file's slope is rounded, so that 255 steps pass 1
     return values
-
-
-def _covering(scan: Raster, shape: tuple[int, ...]) -> Raster:
-    """The image with its channels where the hint's shape says that they are, if its format leaves that open."""
-    if scan.format in _UNTOLD and not scan.has_channels and scan.pixels.ndim == len(shape) + 1:
-        if scan.shape[:-1] == shape:
-            return scan.with_channels_at(-1)
-        if scan.shape[1:] == shape:
-            return scan.with_channels_at(0)
-    return scan
 
 
 def with_likely_channels(scan: Raster) -> Raster:

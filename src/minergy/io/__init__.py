@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from minergy._run import Run
 from minergy.errors import FileError, InputError
 from minergy.io.files import PathLike, naming, open_input, suffix
+from minergy.io.seeds import SeededImage, read_seeds
 from minergy.io.stores import new_zarr, open_store
 
-__all__ = ["FORMATS", "format_of", "new_zarr", "open_store", "read", "write"]
+__all__ = ["FORMATS", "SeededImage", "format_of", "new_zarr", "open_store", "read", "read_seeds", "write"]
 
 
 class Format(NamedTuple):

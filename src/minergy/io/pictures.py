@@ -1,5 +1,6 @@
 """Flat pictures: PNG, JPEG and their like through Pillow. It cuts 16-bit PNG to 8, so imagecodecs takes those."""
 
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -30,20 +31,18 @@ def read_picture(path: Path) -> Raster:
         else:
             layers, indices = _layers(file), np.asarray(file) if file.mode == "P" else None
         orientation = file.getexif().get(ORIENTATION, 1)  # after loading, which already turns a TIFF and drops its tag
-    layers, opacity = np.atleast_3d(upright(layers, orientation)), None
+    indices = None if indices is None else upright(indices, orientation)
+    return replace(from_layers(upright(layers, orientation), str(path)), indices=indices, lossy=lossy)
+
+
+def from_layers(layers: Array, name: str) -> Raster:
+    """The picture whose layers are grey or RGB, and then alpha if there is any."""
+    layers, opacity = np.atleast_3d(layers), None
     if layers.shape[-1] in (2, 4):
         layers, opacity = layers[..., :-1], opacity_of(layers[..., -1])
     is_rgb = layers.shape[-1] == 3
-    return Raster(
-        np.ascontiguousarray(layers if is_rgb else layers[..., 0]),
-        str(path),
-        "picture",
-        is_rgb,
-        opacity=opacity,
-        indices=None if indices is None else upright(indices, orientation),
-        lossy=lossy,
-        is_rgb=is_rgb,
-    )
+    pixels = np.ascontiguousarray(layers if is_rgb else layers[..., 0])
+    return Raster(pixels, name, "picture", is_rgb, opacity=opacity, is_rgb=is_rgb)
 
 
 def _opened(content: bytes, path: Path) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy.errors import FileError
 
+UNTOLD = ("npy", "tiff")  # formats that need not say which axis holds channels
 _MISFIT = 0.05  # voxels; headers store their geometry in 32 bits or a few decimals
 _EXTREME = 1e15  # no length in any unit is beyond this or its inverse
 
@@ -56,6 +57,15 @@ class Raster:
         kept = [i for i in range(self.pixels.ndim) if i != axis % self.pixels.ndim]
         spacing = self.spacing and tuple(self.spacing[i] for i in kept)
         return replace(self, pixels=np.moveaxis(self.pixels, axis, -1), has_channels=True, spacing=spacing)
+
+    def covering(self, shape: tuple[int, ...]) -> "Raster":
+        """The same file with its channels where a hint's shape says that they are, if its format leaves that open."""
+        if self.format in UNTOLD and not self.has_channels and self.pixels.ndim == len(shape) + 1:
+            if self.shape[:-1] == shape:
+                return self.with_channels_at(-1)
+            if self.shape[1:] == shape:
+                return self.with_channels_at(0)
+        return self
 
     def visible(self) -> Array:
         """The values as they are seen: colours fade with their opacity, which becomes one more channel."""

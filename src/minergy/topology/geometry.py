@@ -10,6 +10,8 @@ from minergy._jit import kernel, unsigned
 from minergy._jit.hints import prefetch
 from minergy.errors import InputError
 from minergy.topology.pairs import AHEAD
+from minergy.topology.pairs import distinct_pairs as distinct_pairs
+from minergy.topology.sums import totals as totals
 
 
 def as_points(values: ArrayLike, name: str) -> Array:
@@ -45,6 +47,21 @@ def changes(values: Array) -> Array:
 def run_starts(starts: Array) -> Array:
     """For each entry of a sequence, where its run starts. `starts[i]` says that entry i starts one."""
     return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+
+
+def pair_keys(a: Array, b: Array, n: int) -> Array:
+    """A number for each unordered pair of nodes below n, which sorts as (low, high) does."""
+    keys: Array = np.minimum(a, b, dtype=np.int64) << n.bit_length()
+    keys |= np.maximum(a, b)
+    return keys
+
+
+def pairs_of(keys: Array, n: int) -> Array:
+    """The distinct ones among sorted `pair_keys`, as rows (low, high)."""
+    keys = keys[changes(keys)]
+    pairs = np.empty((len(keys), 2), np.int32)
+    pairs[:, 0], pairs[:, 1] = keys >> n.bit_length(), keys & ((1 << n.bit_length()) - 1)
+    return pairs
 
 
 def _suspects(points: Array) -> Array:

@@ -7,12 +7,10 @@ import numpy as np
 
 from minergy.errors import InputError, TooLargeError
 from minergy.model.potentials import Distance
-from minergy.topology.masked import MaskGraph, mask_graph
+from minergy.topology.masked import mask_graph
 
 if TYPE_CHECKING:
     from minergy.model.model import Model
-
-__all__ = ["MaskGraph", "compacted", "early_twin"]
 
 EARLY = 1 << 26  # costs; larger models may be mapped from disk, and are not copied until a solver wants it
 

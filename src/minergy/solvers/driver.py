@@ -12,11 +12,12 @@ from minergy._arrays import Array, Number, as_array, check_shape
 from minergy._run import Callback, Progress, Run, Status, check_amount
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Model
-from minergy.model.compact import MaskGraph, compacted
+from minergy.model.compact import compacted
 from minergy.solvers.base import Job, Solver, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.result import Result, relative_gap
 from minergy.solvers.table import SOLVERS, applicable
+from minergy.topology.masked import MaskGraph
 
 SMALL = 4096
 """A model with at most so many unary costs is worth proving, whatever the tolerance."""

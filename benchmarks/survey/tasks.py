@@ -1,5 +1,6 @@
 """The tasks, in Python and as commands."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -169,7 +170,8 @@ def restoring():
 
 def _run(*arguments):
     command = [sys.executable, "-m", "minergy", *map(str, arguments), "--threads", "1", "-q"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=20 * LIMIT)
+    installed = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its byte code
+    subprocess.run(command, env=installed, check=True, stdout=subprocess.DEVNULL, timeout=20 * LIMIT)
 
 
 def _saved(name, thing):

@@ -20,7 +20,7 @@ from minergy.io import read, write
 from minergy.model import Model
 from minergy.solvers import Expansion, Icm, Relaxation, minimize
 from minergy.solvers.duals.rounded import LARGE
-from minergy.topology import Graph, Grid, Topology
+from minergy.topology import Graph, Grid, Topology, sparse_graph
 from minergy.vision import Cutout, denoise, denoise_tv, segment, segment_model, stereo, stitch
 
 Steps = Iterator[tuple[str, Callable[[], Any]]]
@@ -65,6 +65,8 @@ def _long_way_back() -> None:
 def _networks() -> Steps:
     yield "flows along long paths", _long_way_back
     yield "cuts on a sparse mask", _sparse_mask
+    for dtype in ("int64", "float64"):
+        yield f"adjacency matrices of {dtype}", partial(sparse_graph, _costs((9, 9), dtype))
     for kind in ("grid", "graph"):
         for dtype in _TYPES:
             yield f"cuts on a {kind} of {dtype}", partial(_cut, kind, dtype, 50)

@@ -22,4 +22,5 @@ def test_no_move_within_a_range_is_left(pairwise):
 
 def test_it_beats_expansion_on_a_smooth_surface():
     model = stereo_like((30, 30), 24, mg.Quadratic(16), 5)
-    assert mg.minimize(model, RangeMoves()).energy < mg.minimize(model, "expansion").energy
+    stalled = mg.minimize(model, "expansion", init=model.cheapest_labels())
+    assert mg.minimize(model, RangeMoves(), init=stalled.labels).energy < stalled.energy

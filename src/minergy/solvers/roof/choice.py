@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from minergy.solvers.base import extras_obstacle
 from minergy.solvers.common import overflow_obstacle
 from minergy.solvers.roof.ising import UNDECIDED
 from minergy.solvers.roof.reduction import MAX_ORDER, Factors
+from minergy.solvers.search.domains import edge_blocks
 
 
 class Choice(NamedTuple):
@@ -60,27 +61,39 @@ def binary_choice(model: Model) -> Choice:
 
 def fusion_choice(model: Model, first: Array, second: Array) -> Choice:
     """Choice 0 takes a site's label from `first` and 1 from `second`. Both agree with `fixed`; `first` is allowed."""
-    topology = model.topology
-    options = np.maximum(np.stack([first, second], axis=-1), 0)
-    unary = [
-        (window, np.take_along_axis(read(model.unary, window), options[window], axis=-1))
-        for window in topology.site_blocks(BLOCK // model.n_labels + 1)
-    ]
-    tables = [
-        ((*block.slots, a, b), model.pair_costs(block, options[..., a][block.tails], options[..., b][block.heads]))
-        for block in topology.edge_blocks(BLOCK)
-        for a, b in np.ndindex(2, 2)
-    ]
+    topology, count = model.topology, model.n_labels
+    options = np.maximum([first, second], 0)
+    unary = np.empty((*topology.shape, 2), np.float64 if model.unary.dtype.kind == "f" else np.int64)
+    for window in topology.site_blocks(BLOCK // count + 1):
+        costs = read(model.unary, window)
+        rows = count * np.arange(costs.size // count).reshape(costs.shape[:-1])
+        for side, labels in enumerate(options):
+            unary[window][..., side] = costs.take(rows + labels[window])
     fixed = np.where(first == second, np.int8(0), np.int8(UNDECIDED)).ravel()
-    costs = _assemble(options.shape, unary), _assemble((*topology.edge_shape, 2, 2), tables), np.array(1)
-    return _choice(model, options.reshape(-1, 2), *costs, fixed)
+    return _choice(model, options.reshape(2, -1).T, unary, _tables(model, options), read(model.weights), fixed)
 
 
-def _assemble(shape: tuple[int, ...], blocks: list[tuple[Any, Array]]) -> Array:
-    whole = np.zeros(shape, np.float64 if any(block.dtype.kind == "f" for _, block in blocks) else np.int64)
-    for index, block in blocks:
-        whole[index] = block
-    return whole
+def _tables(model: Model, options: Array) -> Array:
+    """Each slot's four pairwise costs, without its weight."""
+    pairwise, count, extent = model.pairwise, model.n_labels, model.pairwise_extent
+    if isinstance(pairwise, Distance):  # a negative difference counts from the end
+        shared, rows, columns = pairwise(np.r_[:count, 1 - count : 0], np.array(0)), options, -options
+    else:
+        shared = read(pairwise) if len(pairwise.shape) == 2 else np.empty((0, 0, 0), pairwise.dtype)
+        rows, columns = np.int64(count) * options, options
+    kind = np.float64 if shared.dtype.kind == "f" else np.int32 if extent.magnitude < 2**31 else np.int64
+    tables, shared = np.zeros((*model.topology.edge_shape, 2, 2), kind), shared.astype(kind)
+    for block in edge_blocks(model):
+        costs, starts = shared, np.zeros((), rows.dtype)
+        if shared.ndim > 2:
+            assert not isinstance(pairwise, Distance)
+            costs = read(pairwise, block.slots)
+            starts = count**2 * np.arange(costs.size // count**2).reshape(costs.shape[:-2])
+        for a in range(2):
+            row = starts + rows[a][block.tails]
+            for b in range(2):
+                tables[(*block.slots, a, b)] = costs.take(row + columns[b][block.heads])
+    return tables
 
 
 def _choice(model: Model, options: Array, unary: Array, tables: Array, weights: Array, fixed: Array | None) -> Choice:

@@ -30,6 +30,8 @@ SetFunction = Callable[[Array], Any]
 PRECISION = 1e-9
 NOISE = 1e-6
 """Breaches of submodularity below this share of the largest value could be the function's own rounding."""
+RECENT = 16
+"""Vertices that are checked against each order. Checking all would take longer than the method itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,13 +258,14 @@ def _named(elements: Array) -> str:
 class _Corral:
     """Affinely independent vertices, and the positive weights that make `point` the least in their affine hull.
 
-    `q` and `r` factor the matrix whose columns are the vertices below a row of ones, in units of `scale`.
+    `q` and `r` factor the matrix whose columns are the vertices below a row of ones, in units of `scale`. `lengths`
+    are their 1-norms.
     """
 
     def __init__(self, order: Array, values: Array) -> None:
         self.point, self.empty = _vertex(order, values), float(values[0])
         self.orders, self.vertices, self.weights = [order], self.point[None], np.ones(1)
-        self.scale = np.abs(self.point).max(initial=0)
+        self.scale, self.lengths = np.abs(self.point).max(initial=0), [np.abs(self.point).sum()]
         self.q, self.r = np.linalg.qr(self._column(self.point)[:, None])
 
     def _column(self, vertex: Array) -> Array:
@@ -270,7 +273,7 @@ class _Corral:
 
     def rounding(self) -> float:
         """A bound on the error of the empty set's value plus a sum of entries of `point`."""
-        gains = (len(self.weights) + 32) * np.abs(self.vertices).sum(axis=1).max()
+        gains = (len(self.weights) + 32) * max(self.lengths)
         return float(2.0**-50 * (gains + abs(self.empty)))
 
     def bound(self) -> float:
@@ -283,9 +286,10 @@ class _Corral:
         return np.where(np.abs(self.point) > gap, -np.sign(self.point), 0)
 
     def check(self, order: Array, values: Array, oracle: _Oracle) -> None:
-        """Refuse the function if a vertex exceeds it on a prefix of this order."""
-        excess = self.vertices[:, order].cumsum(axis=1) - (values[1:] - values[0])
-        if excess.max(initial=0) > NOISE * oracle.largest:
+        """Refuse the function if `point` or a recent vertex exceeds it on a prefix of this order."""
+        allowed = values[1:] - values[0] + NOISE * oracle.largest
+        if (np.vstack([self.point, self.vertices[-RECENT:]]).take(order, axis=1).cumsum(axis=1) > allowed).any():
+            excess = self.vertices[:, order].cumsum(axis=1) - allowed
             k, last = np.unravel_index(excess.argmax(), excess.shape)
             oracle.expose(self.orders[k], self.vertices[k], order[: last + 1])
 
@@ -308,6 +312,7 @@ class _Corral:
             return False
         self.q, self.r = q, r
         self.orders.append(order)
+        self.lengths.append(np.abs(vertex).sum())
         self.vertices, self.weights = np.vstack([self.vertices, vertex]), np.append(self.weights, 0)
         while self._drop_one():
             pass
@@ -328,7 +333,7 @@ class _Corral:
         k, count = falling[reach.argmin()], len(target) - 1
         self.weights = np.delete(np.maximum(self.weights + reach.min() * (target - self.weights), 0), k)
         self.vertices = np.delete(self.vertices, k, axis=0)
-        del self.orders[k]
+        del self.orders[k], self.lengths[k]
         q, r = qr_delete(self.q, self.r, k, which="col", check_finite=False)
         self.q, self.r = q[:, :count], r[:count]
         return True

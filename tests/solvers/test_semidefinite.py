@@ -2,8 +2,11 @@ import math
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import minergy as mg
+from minergy._finish import finish
+from minergy.solvers import semidefinite
 from minergy.solvers.semidefinite import Semidefinite
 from tests.brute_force import optima, random_model
 from tests.solvers.test_promises import check_result
@@ -53,3 +56,14 @@ def test_obstacles():
     ]:
         with pytest.raises(ValueError, match=message):
             mg.minimize(model, Semidefinite())
+
+
+@pytest.mark.parametrize("edges", [1, 60, 200, 2000])
+def test_the_factorisation_succeeds_just_above_the_least_eigenvalue(edges, monkeypatch):
+    monkeypatch.setattr(semidefinite, "_PANEL", 4)
+    rng = np.random.default_rng(edges)
+    upper = sparse.triu(sparse.coo_array((rng.normal(size=edges), rng.integers(100, size=(2, edges))), (100, 100)), 1)
+    matrix, diagonal = sparse.csr_array(upper + upper.T), rng.random(100)
+    diagonal -= np.linalg.eigvalsh(matrix + np.diag(diagonal))[0]
+    assert finish(semidefinite._is_definite(matrix, diagonal + 1e-9))
+    assert not finish(semidefinite._is_definite(matrix, diagonal - 1e-9))

@@ -25,10 +25,11 @@ from minergy.solvers.base import TICK, Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, overflow_obstacle, ticking
 
 MOST_VARIABLES = 3000
-"""The proof takes a dense matrix, and time that grows with the cube."""
+"""Unless the graph is very sparse, the proof takes a dense matrix, and time that grows with the cube."""
 PRECISION = 1e-4
 MOMENTUM = 0.7
 _PANEL = 256  # rows factorised between two looks at the clock
+_SHORT = 32  # entries up to which a row is eliminated as a sparse one
 _WORK = 1 << 25  # vectors added between two looks at the clock
 
 
@@ -170,10 +171,22 @@ class _Proof:
 
 
 def _is_definite(matrix: Any, diagonal: Array) -> Generator[None, None, bool]:
-    """Whether Cholesky's method succeeds on a sparse matrix with this diagonal. It makes a panel of rows at a time."""
+    """Whether Cholesky's method succeeds on a sparse matrix with this diagonal in place of its own, which is 0.
+
+    Short rows go first, many at a time, and the dense rest follows in panels.
+    """
     from scipy.linalg.blas import dgemm, dtrsm
     from scipy.linalg.lapack import dpotrf
+    from scipy.sparse import diags_array
 
+    while len(diagonal) > 3 * _PANEL and (loose := _loose_rows(matrix)).mean() > 1 / 32:
+        if diagonal.min() <= 0:
+            return False
+        rows = (matrix[loose] / np.sqrt(diagonal[loose, None])).tocsc()[:, ~loose]
+        matrix = (matrix[~loose][:, ~loose] - rows.T @ rows).tocsr()
+        diagonal = diagonal[~loose] + matrix.diagonal()
+        matrix = (matrix - diags_array(matrix.diagonal())).tocsr()
+        yield
     above: list[Array] = []
     for start in range(0, len(diagonal), _PANEL):
         panel = matrix[start : start + _PANEL, start:].toarray(order="F")
@@ -188,6 +201,17 @@ def _is_definite(matrix: Any, diagonal: Array) -> Generator[None, None, bool]:
             above = [rows[:, _PANEL:] for rows in above]
             above.append(dtrsm(1, corner, panel[:, _PANEL:], trans_a=True, overwrite_b=True))
     return True
+
+
+def _loose_rows(matrix: Any) -> Array:
+    """True at short rows of which no two are joined: each is shorter than its neighbours, with ties drawn by lot."""
+    lengths = np.diff(matrix.indptr)
+    ranks = lengths + np.random.default_rng(0).random(len(lengths))
+    loose: Array = lengths <= _SHORT
+    if loose.any():
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        loose[np.where(ranks[owners] < ranks[matrix.indices], matrix.indices, owners)] = False
+    return loose
 
 
 def _rounded(spins: _Spins, vectors: Array, rng: np.random.Generator) -> Array:

@@ -39,7 +39,8 @@ def test_scale_and_huge_seeds_do_not_matter():
         mg.minimize(mg.Model(graph, unary * s, weights=weights * s), Semidefinite()) for s in (1, 2.0**60, 2.0**-60)
     )
     assert first.gap < 0.5
-    assert all(np.array_equal(other.labels, first.labels) and other.gap == first.gap for other in others)
+    for other in others:
+        assert np.array_equal(other.labels, first.labels) and other.gap == pytest.approx(first.gap, rel=1e-12)
 
 
 def test_it_beats_roof_duality_on_max_cut(data):

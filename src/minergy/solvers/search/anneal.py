@@ -17,7 +17,7 @@ from minergy.solvers.common import ticking
 from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.local import NOISE, LocalSearch
-from minergy.solvers.search.sweeps import Chain, new_chain
+from minergy.solvers.search.sweeps import Chain
 from minergy.solvers.search.tables import Tables
 
 HOT, COLD = 0.15, 0.001
@@ -28,8 +28,9 @@ PATIENCE, LEAST_WORK = 4, 2_000_000
 """The search ends once so many runs have ended in the best labelling, and the work is so many times what found it.
 Runs that only come near it do not count, as a hub can hold them all in the wrong valley."""
 QUENCH = np.zeros(6)
-HUB, MELT = 8, np.array([256, 16, 4])
-"""A variable of HUB times the mean degree would keep its label from run to run, unless each began MELT times as hot."""
+HUB, MELT, MELTS = 8, np.array([256, 16, 4]), 16
+"""A variable of HUB times the mean degree keeps its label from run to run, so the first MELTS runs begin MELT times as
+hot. Later ones go on from the best labelling and do not, as they gain from what they keep."""
 HUGE, FORBIDDEN = 2.0**16, 2.0**22
 """What the largest costs and inf count for, in typical costs. Larger ones would round the running sums away."""
 
@@ -60,21 +61,24 @@ class Anneal(LocalSearch):
         best, size, binary = domains.choices(start), len(domains.sites), bool((domains.sizes == 2).all())
         _normalise(tables, typical)
         yield TICK
-        chain = yield from ticking(new_chain(tables, best, self.seed))
+        chain = Chain(tables, self.seed)
+        yield from ticking(chain.start(best))
         yield from ticking(chain.run(QUENCH))
         absorb(tables, best, chain.choices)
         yield Step(domains.labelling(best))
         hot, cold = yield from ticking(_freezing_range(chain))
         degrees = np.bincount(tables.scopes.items, minlength=size)
-        melting = hot * MELT if degrees.max() > HUB * degrees.mean() else np.empty(0)
+        melts = MELTS if degrees.max() > HUB * degrees.mean() else 0
         budget = self.effort * min(2000 * int(domains.sizes.sum()) ** 2, 1e6 * size, 5e8)
         patience, confirmed, gained_at = PATIENCE * max(self.effort, 1), 0, 0
         for run in count():
             is_settled = confirmed >= patience and chain.work >= max(patience * gained_at, LEAST_WORK)
             if is_settled or (run and chain.work >= budget):
                 return
+            if melts and run == melts:
+                yield from ticking(chain.start(best))
             cooling = np.geomspace(hot, cold, round(FIRST_SWEEPS * GROWTH**run))
-            yield from ticking(chain.run(np.concatenate([melting, cooling, QUENCH])))
+            yield from ticking(chain.run(np.concatenate([hot * MELT if run < melts else [], cooling, QUENCH])))
             saved, agrees = 0.0, False
             # Without fields, a run may as well end in the mirror image.
             for found in (chain.choices, 1 - chain.choices) if binary else (chain.choices,):

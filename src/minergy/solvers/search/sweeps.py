@@ -130,11 +130,16 @@ def _sweep(s: Any, temperatures: Array, noise: Array, climbs: Array, records: An
 class Chain:
     """A Markov chain on the choices of some variables, whose tables are finite."""
 
-    def __init__(self, state: Spins | Fields, seed: int) -> None:
-        self._state, self.choices = state, state.choices
-        self._per_visit = 1 if isinstance(state, Spins) else len(state.costs.items) // len(state.choices)
-        self._progress = np.zeros(1, PROGRESS)
+    def __init__(self, tables: Tables, seed: int) -> None:
+        self._tables, self._progress = tables, np.zeros(1, PROGRESS)
         self._progress["random"] = np.random.default_rng(seed).integers(2**63)
+
+    def start(self, choices: Array) -> Generator[None, None, None]:
+        """Go on from a copy of these choices. This comes before the first run."""
+        tables, self.choices = self._tables, choices.copy()
+        binary = len(tables.unary.items) == 2 * len(choices) and (np.diff(tables.scopes.first) == 2).all()
+        self._state = _spins(tables, self.choices) if binary else (yield from _fields(tables, self.choices))
+        self._per_visit = 1 if binary else len(tables.unary.items) // len(choices)
 
     @property
     def work(self) -> int:
@@ -148,13 +153,6 @@ class Chain:
             _sweep(self._state, temperatures, NOISE, climbs, self._progress, self._per_visit, BUDGET)
             yield
         return climbs
-
-
-def new_chain(tables: Tables, choices: Array, seed: int) -> Generator[None, None, Chain]:
-    """A chain that starts from a copy of these choices."""
-    if len(tables.unary.items) == 2 * len(choices) and (np.diff(tables.scopes.first) == 2).all():
-        return Chain(_spins(tables, choices.copy()), seed)
-    return Chain((yield from _fields(tables, choices.copy())), seed)
 
 
 def _spins(tables: Tables, choices: Array) -> Spins:

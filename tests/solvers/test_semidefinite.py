@@ -40,7 +40,8 @@ def test_scale_and_huge_seeds_do_not_matter():
     )
     assert first.gap < 0.5
     for other in others:
-        assert np.array_equal(other.labels, first.labels) and other.gap == pytest.approx(first.gap, rel=1e-12)
+        assert np.array_equal(other.labels, first.labels)
+        assert other.gap == pytest.approx(first.gap, rel=1e-12)
 
 
 def test_it_beats_roof_duality_on_max_cut(data):

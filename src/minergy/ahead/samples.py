@@ -89,6 +89,7 @@ def _label(kind: str, dtype: str, labels: int, costs: int) -> None:
 
 
 def _models() -> Steps:
+    yield "chains and trees", lambda: minimize(Model(Grid(20), _costs((20, 3), "int32")))
     for kind in ("grid", "graph"):
         for dtype in _TYPES[2:]:
             yield f"small models on a {kind} of {dtype}", partial(_label, kind, dtype, 3, 100)

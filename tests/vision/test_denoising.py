@@ -176,3 +176,11 @@ def test_huge_whole_numbers_keep_their_last_digits(method, base):
 def test_whole_numbers_of_too_wide_a_range_are_refused():
     with pytest.raises(ValueError, match=f"image runs from 0 to {2**60 + 1}"):
         denoise([[0, 0], [2**60, 2**60 + 1]])
+
+
+@pytest.mark.parametrize("holes", [0, 0.2])
+def test_with_a_cap_the_default_comes_near_the_bound(holes):
+    given = dict(cap=12, levels=64, mask=np.random.default_rng(5).random(NOISY.shape) >= holes)
+    quick, bounded = denoise(NOISY, **given), denoise(NOISY, **given, tolerance=0.005)
+    assert (quick.solver, quick.bound) == ("cut+expansion", -np.inf)
+    assert bounded.bound <= quick.energy <= 1.02 * bounded.bound

@@ -18,7 +18,6 @@ from minergy.model.perimeter import check_grid, site_costs
 from minergy.topology import Grid
 from minergy.vision.riemann import metric_roots, sampled_shares
 
-_ALL_SHARES = {1: 1, 2: math.pi / 2, 3: 2}
 _BLOCK = 1 << 13
 
 
@@ -83,23 +82,27 @@ def _lattice_weights(grid: Grid, lattice: Array) -> Array:
     if grid.ndim == 1:
         shares = np.ones(1)
     else:
-        shares = _angles(directions) / 2 if grid.ndim == 2 else _solid_angles(directions) / math.pi
+        shares = _angles(directions.T, lines) / 2 if grid.ndim == 2 else _solid_angles(directions) / math.pi
     lengths = np.linalg.norm(grid.offsets @ lattice.T, axis=1)
     return np.asarray(np.prod(lattice.diagonal()) * shares[line_of] * parts / lengths)
 
 
 def _varying_weights(grid: Grid, roots: Array) -> Array:
     """`offset_weights` for a triangular root per site, in the shape of the edges."""
-    lattices = (roots * grid.spacing).reshape(-1, grid.ndim, grid.ndim)
+    lattices = np.moveaxis(roots.reshape(-1, grid.ndim, grid.ndim), 0, -1)
     lines, line_of, parts = _lines(grid)
     weights = np.empty((len(grid.offsets), grid.size))
     for start in range(0, grid.size if len(lines) else 0, _BLOCK):
-        block = lattices[start : start + _BLOCK]
-        directions = lines @ block.swapaxes(1, 2)
-        lengths = np.sqrt(np.einsum("pkd,pkd->pk", directions, directions))
-        shares = sampled_shares(directions / lengths[..., None]) * _ALL_SHARES[grid.ndim]
-        volumes = block.diagonal(axis1=1, axis2=2).prod(axis=1, keepdims=True)
-        weights[:, start : start + _BLOCK] = (volumes * shares / lengths)[:, line_of].T
+        block = np.multiply(lattices[..., start : start + _BLOCK], np.array(grid.spacing)[:, None], order="C")
+        directions = np.einsum("ijp,kj->ikp", block, 1.0 * lines, order="C")
+        lengths = np.sqrt(np.square(directions).sum(axis=0))
+        directions /= lengths
+        if grid.ndim == 3:
+            shares = 2 * sampled_shares(directions)
+        else:
+            shares = _angles(directions, lines) / 2 if grid.ndim == 2 else np.ones(1)
+        volumes = math.prod(block[axis, axis] for axis in range(grid.ndim))
+        weights[:, start : start + _BLOCK] = (volumes * shares / lengths)[line_of]
     weights *= (parts / np.gcd.reduce(grid.offsets, axis=1))[:, None]
     return weights.reshape(grid.edge_shape)
 
@@ -117,12 +120,15 @@ def offset_lengths(grid: Grid) -> Array:
     return np.asarray(np.linalg.norm(grid.offsets * np.array(grid.spacing), axis=1))
 
 
-def _angles(directions: Array) -> Array:
-    """The part of a half circle that is nearest to each line in the plane."""
-    angles = np.arctan2(directions[:, 1], directions[:, 0]) % math.pi
-    order = np.argsort(angles)
-    gaps = np.diff(angles[order], append=angles[order[0]] + math.pi)
-    return np.asarray((gaps + np.roll(gaps, 1))[np.argsort(order)] / 2)
+def _angles(directions: Array, lines: Array) -> Array:
+    """The part of a half circle that is nearest to each of the (2, K, ...) `directions`.
+
+    They are images of the (K, 2) `lines` under upper triangular maps, which keep the order of these angles.
+    """
+    own, angles = (np.arctan2(abs(x), np.where(x == 0, abs(y), y * np.sign(x))) for y, x in (lines.T, directions))
+    order = np.argsort(own)
+    gaps = np.diff(angles[order], axis=0, append=angles[order[:1]] + math.pi)
+    return np.asarray((gaps + np.roll(gaps, 1, axis=0))[np.argsort(order)] / 2)
 
 
 def _solid_angles(directions: Array) -> Array:

@@ -19,7 +19,7 @@ from minergy.model import Linear, Model
 from minergy.solvers import Result
 from minergy.topology import Grid
 from minergy.vision.crofton import crofton_weights, offset_weights
-from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, LevelCosts, spaced_levels
+from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, FromUncapped, LevelCosts, spaced_levels
 from minergy.vision.noise import noise_deviation
 from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous
 from minergy.vision.task import check_count, check_options, check_setting, image_grid, within_limits
@@ -29,6 +29,7 @@ METHODS = "levels", "exact", "isotropic"
 _WIDEST = 2**40  # range of whole numbers; sums of them must still be right to the unit in doubles
 _LEAST_WEIGHT = 3  # holes need some weight to be filled, and this little moves no known site
 _SMOOTHNESS_PER_NOISE = 0.65
+_FEW_SITES = 64  # so few are worth proving
 
 
 class _Problem(NamedTuple):
@@ -86,7 +87,8 @@ def denoise(
     smoothness : the weight of the total variation, in the image's values times the units of `spacing`. By default
         it follows the noise that is measured in the image.
     cap : the jump, in the image's values, beyond which an edge costs no more. It keeps the contrast of strong
-        edges, but the energy is no longer convex, and takes far longer to minimise.
+        edges, but the energy is no longer convex, and takes far longer to minimise. There is a bound only with
+        a `tolerance`, which takes longer still.
     levels : how many evenly spaced values the result may take, from 2 to 4096. By default every value of an
         8-bit image, and otherwise at least 256, and enough for steps of half the noise.
     connectivity : as in `Grid`. By default 8 neighbours in 2-D and 6 in 3-D.
@@ -121,6 +123,8 @@ def denoise(
         if problem.too_coarse:
             return _over_reals(scan, "exact", {name: value for name, value in options.items() if name != "solver"}, run)
         options["solver"] = BitByBit(problem.nearest)
+    elif options.get("solver", "auto") == "auto" and "tolerance" not in options and problem.nearest.size > _FEW_SITES:
+        options["solver"] = FromUncapped(problem.nearest)
     result = within_limits(problem.model, options, run)
     labels, proven = problem.values.take(result.labels), result.proven
     if scan.channel_axis is not None:
@@ -204,7 +208,7 @@ def _problem(scan: _Scan, cap: float | None, levels: int | None) -> _Problem:
     if levels is not None:
         check_count(levels, "levels", 2, MAX_LEVELS)
     _, channels, channel_axis, grid, known, noise, smoothness, base = scan
-    seen = channels if grid.mask is None else channels[:, known]
+    seen = channels if grid.mask is None else np.compress(known.ravel(), channels.reshape(len(channels), -1), 1)
     values, step = spaced_levels(seen.min(), seen.max(), noise, levels)
     nearest = np.full(channels.shape, -1, np.int16)
     with np.errstate(invalid="ignore", over="ignore"):

@@ -124,8 +124,9 @@ def _refuse_paint(marks: Array, pixels: Array, spacing: ArrayLike | None) -> Non
     coloured = marks.shape[2:] in ((3,), (4,)) and pixels.ndim <= 3 and marks.max(initial=0) >= _DARKEST_PAINT
     if coloured and (spacing is None or as_numbers(spacing, "spacing").shape != (3,)):
         raise InputError(
-            f"seeds has shape {marks.shape}, like a colour picture; give one number per pixel, as in "
-            "(seeds == red).all(-1) + 2 * (seeds == blue).all(-1), or pass spacing=(1, 1, 1) for a thin volume"
+            f"seeds has shape {marks.shape}, like a colour picture; decode it with read_seeds(image, seeds), give one "
+            "number per pixel, as in (seeds == red).all(-1) + 2 * (seeds == blue).all(-1), "
+            "or pass spacing=(1, 1, 1) for a thin volume"
         )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from minergy._arrays import INT32, Array
+from minergy._jit import kernel
 from minergy._run import Run
 from minergy._survey import Extent
 from minergy.flow.engine import Engine, terminal_limit
@@ -21,6 +22,7 @@ from minergy.flow.engines import footprint, lane_for, new_engine, require_room
 from minergy.model import Computed, Model
 from minergy.solvers import Solver
 from minergy.solvers.base import TICK, Job, Step
+from minergy.solvers.moves import Expansion
 from minergy.topology import Grid
 
 MAX_LEVELS = 4096
@@ -82,17 +84,17 @@ class BitByBit(Solver):
         assert isinstance(grid, Grid)
         engine = _loaded(model, grid, UNIT << bits + 1, job.run)
         nearest, labels = self.nearest.ravel(), np.zeros(grid.size, np.int16)
-        slope = (nearest >= 0) * engine.lane.type(UNIT)
-        engine.excess[...] = slope * (2 * nearest + 1 - 2**bits)  # what reaching the middle level saves
+        known = nearest >= 0
+        engine.excess[...] = known * engine.lane.type(UNIT) * (2 * nearest + 1 - 2**bits)  # what the middle level saves
         for bit in reversed(range(bits)):
             engine.changed()
             for _ in engine.solve(job.run):
                 yield TICK
             upper = engine.smallest_source_side(job.run)
-            labels += labels + upper
-            if bit:
-                _part(engine, grid, upper)
-                engine.excess += (slope << bit) * (1 - 2 * upper.view(np.int8))
+            _halve(upper, known, UNIT << bit, labels, engine.excess)
+            for k, step in enumerate(grid.steps if bit else ()):
+                if step > 0:  # as the offsets point ahead, the others have no edge
+                    _part(upper[:-step], upper[step:], engine.capacity[k], engine.flow[k])
             yield TICK
         labels = labels.reshape(grid.shape)
         energy = self._energy(model, grid, labels)
@@ -106,6 +108,23 @@ class BitByBit(Solver):
             here, there = grid.edge_windows(k)
             energy += weight * int(abs(labels[here] - labels[there]).sum(dtype=np.int64))
         return energy
+
+
+@dataclass(frozen=True, eq=False)
+class FromUncapped(Solver):
+    """For a model with a cap: the optimum without it, and then a cycle of expansions to restore the contrast."""
+
+    nearest: Array
+    name: ClassVar[str] = "cut+expansion"
+
+    def obstacle(self, model: Model) -> str | None:
+        return None
+
+    def steps(self, model: Model, job: Job) -> Iterator[Step]:
+        for step in BitByBit(self.nearest).steps(model, job):  # it reads only the weights
+            yield Step(step.labels)
+        assert step.labels is not None
+        yield from Expansion(cycles=1).steps(model, job._replace(init=step.labels.astype(np.int32)))
 
 
 def _weights(model: Model) -> list[int]:
@@ -124,10 +143,17 @@ def _loaded(model: Model, grid: Grid, terminals: int, run: Run) -> Engine:
     return engine
 
 
-def _part(engine: Engine, grid: Grid, upper: Array) -> None:
+@kernel
+def _halve(upper: Array, known: Array, change: int, labels: Array, excess: Array) -> None:
+    """Note a bit of each label, and move on to the middle of the levels that remain."""
+    for p in range(len(upper)):
+        labels[p] += labels[p] + upper[p]
+        excess[p] += known[p] * (-change if upper[p] else change)
+
+
+@kernel
+def _part(at_tail: Array, at_head: Array, capacity: Array, flow: Array) -> None:
     """Remove the edges of a minimum cut. They are saturated, so the excess goes on holding their pull."""
-    for capacity, flow, step in zip(engine.capacity, engine.flow, grid.steps, strict=True):
-        if step > 0:  # as the offsets point ahead, the others have no edge
-            together = upper[:-step] == upper[step:]
-            capacity[:-step] *= together
-            flow[:-step] *= together
+    for p in range(len(at_tail)):
+        capacity[p] *= at_tail[p] == at_head[p]
+        flow[p] *= at_tail[p] == at_head[p]

@@ -17,7 +17,7 @@ from minergy._jit import inline, kernel, unsigned
 from minergy._jit.vector import LANES, least, like, load, most, store, where
 from minergy._survey import Extent
 from minergy.model import Computed
-from minergy.vision.pixels import sample_sites
+from minergy.vision.pixels import median, sample_sites
 
 _RADIUS = 2  # of the census window, whose 24 comparisons cost 1 each
 _COLOUR_GAIN, _COLOUR_LIMIT = 200, 12  # the cost of a difference over the whole range of values, and its limit
@@ -97,17 +97,11 @@ def _match_exposure(pair: _Pair, shifts: range) -> None:
     _mean_colours(pair.colours, np.stack([sites[surest], there[surest]]), means)
     for right, (wanted, found) in zip(pair.colours[:, 1], means, strict=True):
         groups = np.argsort(wanted + found).reshape(_TONES, -1)
-        tones, errors = _median(found[groups]), _median((wanted - found)[groups])
+        tones, errors = median(found[groups]), median((wanted - found)[groups])
         rises, runs = np.subtract.outer(errors, errors), np.subtract.outer(tones, tones)
-        gain = _median(rises[apart] / runs[apart]) if (apart := runs > _DISTINCT).any() else np.float32(0)
+        gain = median(rises[apart] / runs[apart]) if (apart := runs > _DISTINCT).any() else np.float32(0)
         right *= 1 + gain
-        right += _median(errors - gain * tones)
-
-
-def _median(values: Array) -> Any:
-    """Along the last axis. On so few values `np.median` takes five times as long."""
-    ranked, count = np.sort(values), values.shape[-1]
-    return (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
+        right += median(errors - gain * tones)
 
 
 @inline

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from minergy._arrays import Array
-from minergy.vision.pixels import sample_sites
+from minergy.vision.pixels import median, sample_sites
 
 _APART, _LEAST_NOISY = 4, 0.03  # how far off a flat square shows a blank region; the share needed outside those
 
@@ -26,9 +26,11 @@ def noise_deviation(channels: Array, known: Array) -> float:
         return 0.0
     busy = used.copy()
     for (axis, corner), shift in product(enumerate(corners), (_APART, -_APART)):
-        around = sites + ((corner + shift).clip(0, room[axis] - 1) - corner) * math.prod(shape[axis + 1 :])
+        moved = sites[0] + ((corner + shift).clip(0, room[axis] - 1) - corner) * math.prod(shape[axis + 1 :])
+        alike = np.flatnonzero(channels[0].take(moved) == channels[0].take(moved + 1))  # few, where there is noise
+        around = sites[:, :1] - sites[0, 0] + moved[alike]
         values = channels.take(around, axis=1)
-        busy &= (values != values[:, :1]).any(axis=(0, 1)) | ~known.take(around).all(axis=0)
+        busy[alike] &= (values != values[:, :1]).any(axis=(0, 1)) | ~known.take(around).all(axis=0)
     used = busy if busy.sum() >= _LEAST_NOISY * used.sum() else used
-    differences = (-1.0) ** steps.sum(axis=0) @ channels.take(sites[:, used], axis=1).astype(np.float64)
-    return float(np.median(abs(differences)) / (0.6745 * math.sqrt(steps.shape[1])))
+    differences = np.einsum("s,csp->cp", (-1.0) ** steps.sum(axis=0), channels.take(sites, axis=1).astype(np.float64))
+    return float(median(abs(differences[:, used]).ravel()) / (0.6745 * math.sqrt(steps.shape[1])))

@@ -68,7 +68,10 @@ class Palette:
     def log_density(self, counts: Array) -> Array:
         """How likely each look is, given how often each was seen along the last axis."""
         shares = counts / (counts.sum(axis=-1, keepdims=True) + 1e-9)
-        return np.asarray(np.log(shares.astype(np.float32) @ self._kernels + np.float32(_UNSEEN_MASS / _LOOKS)))
+        rows = shares.astype(np.float32).reshape(-1, len(self))
+        parts = np.array_split(rows, len(rows) * self._kernels.size // 2**18 + 1)  # larger ones wake BLAS's threads
+        density = np.concatenate([part @ self._kernels for part in parts]).reshape(shares.shape)
+        return np.asarray(np.log(density + np.float32(_UNSEEN_MASS / _LOOKS)))
 
     def _features(self, colours: Array, roughness: Array) -> Array:
         count = len(roughness)

@@ -23,7 +23,8 @@ from minergy.solvers.duals.messages import Messages
 from minergy.solvers.moves import Expansion
 from minergy.topology import Graph, Grid
 from minergy.topology.components import find_leader
-from minergy.topology.geometry import distinct_pairs, totals
+from minergy.topology.pairs import distinct_pairs
+from minergy.topology.sums import totals
 
 _LEAST_PATCH = 16  # sites on average; among smaller ones nothing is flat, and the graph is not small
 
@@ -72,7 +73,7 @@ def _contracted(model: Model, nodes: Array, count: int) -> Generator[None, None,
         borders.append((nodes.take(tails), nodes.take(tails + step), weights.take(tails)))
     tails, heads, weights = map(np.concatenate, zip(*borders, strict=True))
     edges, rows = distinct_pairs(tails, heads, count)
-    return Model(Graph(count, edges), unary, model.pairwise, totals(rows, weights, len(edges)).astype(np.int64))
+    return Model(Graph(count, edges), unary, model.pairwise, totals(rows, weights, len(edges)))
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from minergy.topology import Grid
 
 BLOCK = 1 << 15  # sites at a time, so that several passes over them stay in the cache
 _SAMPLES = 4096
+_SHARES = np.sort(np.arange(_SAMPLES) * ((math.sqrt(5) - 1) / 2) % 1)
 _FARTHEST = 1000.0  # in typical ranges; keeps squares finite beside no-data values such as -3.4e38
 
 
@@ -67,7 +69,7 @@ def sample_sites(count: int) -> Array:
     """A few thousand flat indices, spread evenly and without a period that rows or stripes could share."""
     if count <= _SAMPLES:
         return np.arange(count)
-    return np.sort((np.arange(_SAMPLES) * ((math.sqrt(5) - 1) / 2) % 1 * count).astype(np.intp))
+    return (_SHARES * count).astype(np.intp)
 
 
 def sites_inside(grid: Grid) -> Array:
@@ -84,6 +86,12 @@ def blanked(channels: Array, grid: Grid) -> Array:
         return channels
     typical = np.sort(np.moveaxis(channels, 0, -1)[np.unravel_index(sites, grid.shape)].T)[:, len(sites) // 2]
     return np.where(grid.mask, channels, typical.reshape(-1, *[1] * grid.ndim))
+
+
+def median(sample: Array) -> Any:
+    """Along the last axis. On so few values `np.median` takes several times as long."""
+    ranked, count = np.sort(sample), sample.shape[-1]
+    return (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
 
 
 def typical_range(sample: Array) -> tuple[float, float]:

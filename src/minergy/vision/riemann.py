@@ -1,8 +1,8 @@
 """Riemannian metrics on a grid: their check, and the share of directions that each offset stands for under them.
 
-Where the metric varies, each site has its own Voronoi cells of directions. They are measured by counting evenly
-spread directions. Scaling the Euclidean cells by the local stretch would be cheaper, but is right only for
-metrics that are nearly isotropic.
+Where the metric varies, each site has its own Voronoi cells of directions. In a volume they are measured by
+counting evenly spread directions. Scaling the Euclidean cells by the local stretch would be cheaper, but is
+right only for metrics that are nearly isotropic.
 """
 
 import math
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_numbers, check_shape, entry, first, for_kernel
 from minergy._jit import kernel
-from minergy._jit.vector import LANES, like, load, most, store, total, where
+from minergy._jit.vector import LANES, like, load, most, store, where
 from minergy.errors import InputError
 from minergy.topology import Grid
 
@@ -43,40 +43,37 @@ def metric_roots(grid: Grid, metric: ArrayLike) -> Array:
 
 
 def sampled_shares(directions: Array) -> Array:
-    """For unit vectors of shape (sites, K, ndim), the part of all lines that is nearest to each, as (sites, K)."""
-    sites, count, ndim = directions.shape
-    padded = np.zeros((sites, count, 3), np.float32)
-    padded[..., :ndim] = directions
-    samples, shares = _samples(ndim), np.empty((sites, count))
-    _count_nearest(padded, samples, np.empty((2, samples.shape[1]), np.float32), shares)
-    return np.asarray(shares / samples.shape[1])
+    """For unit vectors of shape (3, K, sites), the part of all lines that is nearest to each, as (K, sites)."""
+    _, count, sites = directions.shape
+    padded = np.zeros((count, 3, vectors := -(-sites // LANES), LANES), np.float32)
+    padded.reshape(count, 3, -1)[..., :sites] = directions.swapaxes(0, 1)
+    counts = np.zeros((vectors, count, LANES), np.float32)
+    _count_nearest(np.ascontiguousarray(np.moveaxis(padded, 2, 0)), _samples(), counts)
+    return np.asarray(counts.swapaxes(0, 1).reshape(count, -1)[:, :sites] / len(_samples()))
 
 
 @cache
-def _samples(ndim: int) -> Array:
-    """Unit vectors as (3, count), spread evenly over a half circle, or over a hemisphere along a golden spiral."""
-    if ndim < 3:
-        turn = (np.arange(256) + 0.5) * (math.pi / 256)
-        return for_kernel(np.array([np.cos(turn), np.sin(turn), 0 * turn]), np.float32)
+def _samples() -> Array:
+    """Unit vectors, spread evenly over a hemisphere along a golden spiral."""
     height, turn = (np.arange(512) + 0.5) / 512, np.arange(512) * math.pi * (3 - math.sqrt(5))
     radius = np.sqrt(1 - height**2)
-    return for_kernel(np.array([radius * np.cos(turn), radius * np.sin(turn), height]), np.float32)
+    return for_kernel(np.column_stack([radius * np.cos(turn), radius * np.sin(turn), height]), np.float32)
 
 
 @kernel
-def _count_nearest(directions: Array, samples: Array, scratch: Array, counts: Array) -> None:
-    """Row 0 of `scratch` holds each sample's largest cosine so far, and row 1 the direction that gave it."""
-    n = samples.shape[1]
-    for p in range(len(directions)):
-        for k in range(directions.shape[1]):
-            x, y, z = directions[p, k, 0], directions[p, k, 1], directions[p, k, 2]
-            for i in range(0, n, LANES):
-                cosine = load(samples, i) * x + load(samples, n + i) * y + load(samples, 2 * n + i) * z
-                cosine, best = most(cosine, -cosine), load(scratch, i) if k else like(-1, scratch)
-                store(scratch, n + i, where(cosine > best, k, load(scratch, n + i)))
-                store(scratch, i, most(cosine, best))
-        for k in range(directions.shape[1]):
-            won = like(0, scratch)
-            for i in range(0, n, LANES):
-                won += like(load(scratch, n + i) == k, scratch)
-            counts[p, k] = total(won)
+def _count_nearest(directions: Array, samples: Array, counts: Array) -> None:
+    """A lane is a site. `directions` is (vectors, K, 3, LANES), and `counts` (vectors, K, LANES)."""
+    count = directions.shape[1]
+    for row in range(0, len(directions) * count, count):
+        for i in range(len(samples)):
+            x, y, z = samples[i, 0], samples[i, 1], samples[i, 2]
+            best, nearest = like(-1, counts), like(0, counts)
+            for k in range(count):
+                at = (row + k) * 3 * LANES
+                cosine = (
+                    load(directions, at) * x + load(directions, at + LANES) * y + load(directions, at + 2 * LANES) * z
+                )
+                square = cosine * cosine
+                best, nearest = most(square, best), where(square > best, k, nearest)
+            for k in range(count):
+                store(counts, (row + k) * LANES, load(counts, (row + k) * LANES) + like(nearest == k, counts))

@@ -25,7 +25,6 @@ from minergy.topology import Grid
 from minergy.topology.base import Window
 from minergy.vision.shots import Shot, apart, colour_scale, relative, two_sides
 
-_OFFSETS = (1, 0), (0, 1)
 _GAP = 16  # overlaps that fewer lines divide are not worth a cut each
 _BYTES_OF_CANVAS = 24  # per pixel, beside its colour
 _BYTES_TO_CUT = 80  # per pixel of a box: the engine, and the planes that load it
@@ -131,7 +130,7 @@ class _Mosaic:
         down, right = (2 * (now - second) + capacity + carried) * free_ahead
         excess[1:] += down[:-1]
         excess[:, 1:] += right[:, :-1]
-        engine = new_engine(Grid(free.shape, offsets=_OFFSETS), INT16, symmetric=True)
+        engine = new_engine(Grid(free.shape), INT16, symmetric=True)
         engine.capacity[...], engine.flow[...] = capacity.reshape(2, -1), carried.reshape(2, -1)
         engine.excess[:] = excess.reshape(-1)
         return engine
@@ -142,17 +141,19 @@ class _Mosaic:
         ahead = _ahead(labels, beyond=-1)
         slots = np.flatnonzero((labels != ahead) & ((labels | ahead) >= 0))
         k, y, x = np.unravel_index(slots, ahead.shape)
-        ys, xs = np.stack([y, y + 1 - k]) + box[0].start, np.stack([x, x + k]) + box[1].start
-        pictures = np.stack([labels[y, x], ahead[k, y, x]] + ([] if i is None else [np.full_like(k, i)]))
-        colours = np.empty((len(self.colours), len(pictures), 2, len(slots)), self.colours.dtype)
+        ends = np.array([[y, y + 1 - k], [x, x + k]]) + np.array([span.start for span in box])[:, None, None]
+        pictures = np.array([labels[y, x], ahead[k, y, x]] + ([] if i is None else [np.full_like(k, i)])).reshape(-1)
+        colours = np.empty((len(self.colours), 2, pictures.size), self.colours.dtype)
         present = np.empty(colours.shape[1:], bool)
-        for j in np.flatnonzero(np.bincount(pictures.reshape(-1))):
-            (pixels, (rows, columns), mask), (row, edge) = self.shots[j], np.nonzero(pictures == j)
-            y, x = ys[:, edge].T, xs[:, edge].T
-            colours[:, row, :, edge] = np.moveaxis(pixels[:, y, x], 0, 1)
-            present[row, :, edge] = mask[y - rows.start, x - columns.start]
+        for j in np.flatnonzero(np.bincount(pictures)):
+            (pixels, (rows, columns), mask), places = self.shots[j], np.flatnonzero(pictures == j)
+            y, x = ends.take(places, axis=2, mode="wrap")
+            colours[..., places], present[:, places] = pixels[:, y, x], mask[y - rows.start, x - columns.start]
+        shape = 2 + (i is not None), len(slots)
+        colours, present = colours.reshape(len(colours), 2, *shape), present.reshape(2, *shape)
+        pictures = pictures.reshape(shape)
         a, b = ([0], [1]) if i is None else ([0, 2, 0], [1, 1, 2])
-        costs = apart(colours[:, a], present[a], colours[:, b], present[b], self.scale).sum(axis=1)
+        costs = apart(colours[:, :, a], present[:, a], colours[:, :, b], present[:, b], self.scale).sum(axis=0)
         return slots, costs + (pictures[a] != pictures[b])
 
     def _kept_flow(self, i: int, box: Window) -> Array | None:

@@ -100,7 +100,7 @@ def colour_scale(shots: list[Shot]) -> float:
     """The factor that makes `UNLIKE` of a difference over the whole range of the content's values, without outliers."""
     samples = []
     for pixels, box, mask in shots:
-        y, x = np.unravel_index(sample_sites(mask.size), np.maximum(mask.shape, 1))
+        y, x = np.unravel_index(sample_sites(mask.size)[:: len(shots) // 4 + 1], np.maximum(mask.shape, 1))
         inside = mask[y, x]
         samples.append(pixels[:, y[inside] + box[0].start, x[inside] + box[1].start].reshape(-1))
     sample = np.sort(np.concatenate(samples), kind="stable")  # by radix, for 8 and 16 bits
@@ -113,12 +113,13 @@ def colour_scale(shots: list[Shot]) -> float:
 def apart(one: Array, has_one: Array, other: Array, has_other: Array, scale: float) -> Array:
     """The root-mean-square difference of two arrays of colours, channels first, from 0 to `UNLIKE`: a metric."""
     result, both = (has_one != has_other) * np.int16(UNLIKE), has_one & has_other
-    step = max(BLOCK // max(both[0].size, 1), 1)
+    step = max(BLOCK // max(one[:, 0].size, 1), 1)
     for rows in (slice(top, top + step) for top in range(0, len(both), step)):
         if both[rows].any():
             with np.errstate(over="ignore"):
-                parts = (np.subtract(a[rows], b[rows], dtype=np.float64) for a, b in zip(one, other, strict=True))
-                squares = sum(np.square(part * scale) for part in parts)
+                parts = np.subtract(one[:, rows], other[:, rows], dtype=np.float64, order="C")
+                parts *= scale
+                squares = np.square(parts, out=parts).sum(axis=0)
             # Rounding up keeps the triangle inequality.
             np.copyto(result[rows], np.minimum(np.ceil(np.sqrt(squares) - 1e-9), UNLIKE), "unsafe", where=both[rows])
     return np.asarray(result)

@@ -2,7 +2,7 @@
 
 The isotropic variation is the sum of the gradient's length, and is minimised by the continuous solver's iteration.
 The variation on a graph is the sum of |x_p - x_q| over the edges. Its level sets are minimum cuts, so one
-parametric cut gives the exact minimiser.
+parametric cut gives the exact minimiser. On a line the two are the same, and have a direct method.
 
 Chambolle and Darbon, "On total variation minimization and surface evolution using parametric maximum flows", 2009.
 """
@@ -25,6 +25,7 @@ from minergy.solvers.continuous.rof import Smoothing
 from minergy.solvers.result import Result
 from minergy.topology import Grid, Topology
 from minergy.topology.base import check_topology
+from minergy.vision.line_variation import BYTES_PER_SITE, smoothed_line
 from minergy.vision.pixels import move_axis, refuse_ambiguous
 
 TOLERANCE = 1e-3
@@ -151,7 +152,12 @@ class Variation:
             while done < len(self.planes) and self.topology.size and (self.seen is None or self.seen.any()):
                 plane, out = self.planes[done], self.outs[done]
                 done += 1
-                yield from self._smooth(plane, out, tolerance, run) if self.isotropic else self._cut(plane, out, run)
+                if self._is_line():
+                    yield from self._line(plane, out, run)
+                elif self.isotropic:
+                    yield from self._smooth(plane, out, tolerance, run)
+                else:
+                    yield from self._cut(plane, out, run)
         finally:
             for plane, out in zip(self.planes[done:], self.outs[done:], strict=True):
                 self._guess(plane, out)
@@ -160,6 +166,19 @@ class Variation:
         out[...] = plane
         if self.holes is not None:
             out[self.holes] = np.median(plane[self.seen])
+
+    def _is_line(self) -> bool:
+        grid = self.topology
+        if not isinstance(grid, Grid) or grid.ndim > 1 or self.seen is not None:
+            return False
+        return self.isotropic or grid.offsets.tolist() == [[1]]
+
+    def _line(self, plane: Array, out: Array, run: Run) -> Iterator[None]:
+        assert isinstance(self.topology, Grid)
+        run.require_memory(BYTES_PER_SITE * plane.size, "denoising")
+        self._guess(plane, out)
+        weight = self.weight / self.topology.spacing[0] if self.isotropic else self.weight
+        out[...] = yield from smoothed_line(plane, weight[0, :-1] if weight.ndim else weight)
 
     def _smooth(self, plane: Array, out: Array, tolerance: float, run: Run) -> Iterator[None]:
         assert isinstance(self.topology, Grid)
@@ -215,7 +234,7 @@ class Variation:
         for _ in work:
             if run.interrupts(name):
                 work.close()
-        status: Status = run.interruption or ("converged" if self.isotropic else "optimal")
+        status: Status = run.interruption or ("converged" if self.isotropic and not self._is_line() else "optimal")
         energy = self.energy()
         precision = 1e-6 if self.values.dtype == np.float32 else 1e-9
         bound = energy * (1 - precision) if status == "optimal" else min(math.fsum(self.bounds), energy)

@@ -1,0 +1,82 @@
+"""Exact total-variation denoising along a line, in linear time.
+
+The least energy of the sites so far, as a function of the last one's value, has a rising, piecewise linear
+derivative. Crossing an edge clips that to plus or minus the weight, which removes knots at both ends and adds one at
+each. Walking back, each site takes the value of the next, clipped to where those two knots were.
+
+Johnson, "A dynamic programming algorithm for the fused lasso and L0-segmentation", 2013.
+"""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from minergy._arrays import Array, for_kernel
+from minergy._jit import inline, kernel, unsigned
+
+BYTES_PER_SITE = 64
+_SITES = 1 << 22  # between two pauses
+
+
+class _Line(NamedTuple):
+    """`weights[p]` belongs to the edge before site p. At `knots[k]` the derivative's slope rises by `bends[k]`."""
+
+    values: Array
+    weights: Array
+    lows: Array
+    highs: Array
+    knots: Array
+    bends: Array
+
+
+def smoothed_line(values: Array, weights: Array) -> Generator[None, None, Array]:
+    """The minimiser of sum (x - values)² / 2 + sum weights * |x[1:] - x[:-1]|, in float64."""
+    size, values = len(values), for_kernel(values, np.float64)
+    padded = np.zeros(size + 1)
+    np.minimum(weights, size * np.ptp(values), out=padded[1:-1])  # no more can flow, and more would cost precision
+    line = _Line(values, padded, np.empty(size), np.empty(size), np.empty(2 * size), np.empty(2 * size))
+    first = end = size
+    for start in range(0, size, _SITES):
+        first, end = _forward(line, start, min(start + _SITES, size), first, end)
+        yield
+    _backward(line.lows, line.highs)
+    return line.lows
+
+
+@inline
+def _walk(s: _Line, k: int, stop: int, way: int, crossing: float) -> tuple[int, float, float]:
+    """Pass the knots from k that lie before the derivative reaches its limit, which with slope 1 is at `crossing`.
+
+    Returns the first knot that stays, and the place and the slope there.
+    """
+    place, slope, lack = crossing, 1.0, 0.0
+    while k != stop:
+        left = lack + way * slope * (place - s.knots[unsigned(k)])
+        if left <= 0:
+            break
+        place, slope, lack = s.knots[unsigned(k)], slope + way * s.bends[unsigned(k)], left
+        k += way
+    return k, place + way * lack / slope, slope
+
+
+@kernel
+def _forward(s: _Line, start: int, stop: int, first: int, end: int) -> tuple[int, int]:
+    """The knots run from `first` to before `end`. A walk past all of them, as after a spike, is not relied on."""
+    for p in range(unsigned(start), unsigned(stop)):
+        value, before, after = s.values[p], s.weights[p], s.weights[p + unsigned(1)]
+        first, low, slope = _walk(s, first, end, 1, value + (before - after))
+        s.lows[p] = low = low if first < end else value - (before + after)
+        first -= 1
+        s.knots[unsigned(first)], s.bends[unsigned(first)] = low, slope
+        last, high, slope = _walk(s, end - 1, first, -1, value - (before - after))
+        s.highs[p] = high = high if last > first else low + 2 * after / slope
+        s.knots[unsigned(last + 1)], s.bends[unsigned(last + 1)], end = high, -slope, last + 2
+    return first, end
+
+
+@kernel
+def _backward(lows: Array, highs: Array) -> None:
+    value = lows[-1]
+    for p in range(len(lows) - 1, -1, -1):
+        lows[unsigned(p)] = value = min(max(value, lows[unsigned(p)]), highs[unsigned(p)])

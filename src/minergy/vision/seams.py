@@ -143,8 +143,8 @@ class _Mosaic:
         k, y, x = np.unravel_index(slots, ahead.shape)
         ends = np.array([[y, y + 1 - k], [x, x + k]]) + np.array([span.start for span in box])[:, None, None]
         pictures = np.array([labels[y, x], ahead[k, y, x]] + ([] if i is None else [np.full_like(k, i)])).reshape(-1)
-        colours = np.empty((len(self.colours), 2, pictures.size), self.colours.dtype)
-        present = np.empty(colours.shape[1:], bool)
+        colours: Array = np.empty((len(self.colours), 2, pictures.size), self.colours.dtype)
+        present: Array = np.empty(colours.shape[1:], bool)
         for j in np.flatnonzero(np.bincount(pictures)):
             (pixels, (rows, columns), mask), places = self.shots[j], np.flatnonzero(pictures == j)
             y, x = ends.take(places, axis=2, mode="wrap")

@@ -142,6 +142,14 @@ def test_by_default_it_certifies_a_gap_and_beats_expansion():
     assert mg.minimize(model, tolerance=0).gap <= result.gap
 
 
+def test_a_long_strip_is_eliminated_only_if_messages_leave_a_gap():
+    easy = noisy((1000, 3), 4, mg.Potts(), 9)
+    assert "elimination" not in methods(mg.minimize(easy))
+    weights = np.random.default_rng(0).integers(-90, 90, easy.topology.edge_shape)
+    result = mg.minimize(easy.replace(weights=weights), tolerance=1e-6)
+    assert (result.status, methods(result)[0], methods(result)[-1]) == ("optimal", "trws", "elimination")
+
+
 def test_convex_priors_are_solved_exactly_even_in_little_memory():
     model = noisy((60, 70), 8, mg.Linear(), 3)
     whole, small = mg.minimize(model), mg.minimize(model, memory_limit=1_500_000, tolerance=0)

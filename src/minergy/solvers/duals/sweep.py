@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, specialise, unsigned
 from minergy._jit.atomic import exchange, increase, peek
+from minergy._jit.hints import prefetch
 from minergy._jit.short import lowest_short, scratch
 from minergy._jit.vector import LANES, highest, least, like, load, ramp, store, where
 from minergy.solvers.duals.convolve import Room, get, portion, put, row, send, smallest
 from minergy.solvers.duals.rounded import Costs
 from minergy.solvers.duals.schedule import Schedule
-from minergy.solvers.duals.wiring import count, link
+from minergy.solvers.duals.wiring import count, link, upcoming
 
 CLAIMED, FINISHED, HIGH, LOW = 0, 8, 16, 17  # shared counters; the bound is HIGH * 2**32 + LOW
 PATIENCE = 1 << 19
@@ -46,10 +47,12 @@ class Pass(NamedTuple):
 
 
 @inline
-def add_messages(c: Costs, messages: Array, site: int, way: int, total: Array) -> None:
-    """Add the messages of a site's edges that lead one way."""
+def add_messages(c: Costs, messages: Array, site: int, way: int, heading: int, total: Array) -> None:
+    """Add the messages of a site's edges that lead one way, during a pass in the direction `heading`."""
     for k in range(count(c.links, site, way)):
-        edge = link(c.links, site, way, k)[0]
+        edge, soon = link(c.links, site, way, k)[0], upcoming(c.links, site, way, k, heading)
+        if soon >= 0:  # a graph's edges to earlier sites lie all over memory
+            prefetch(messages, soon * len(c.layout.chunks) * len(c.layout.lanes))
         for chunk in range(len(c.layout.chunks)):
             store(total, chunk * LANES, load(total, chunk * LANES) + get(c.layout, messages, edge, chunk))
 
@@ -95,12 +98,12 @@ def _replace_messages(task: Pass, c: Costs, messages: Array, room: Room, site: i
     layout, belief, way = c.layout, room.belief, task.way
     start_belief(c, site, belief)
     if not task.polish:
-        add_messages(c, messages, site, way, belief)
+        add_messages(c, messages, site, way, way, belief)
     if len(task.labels):
         saving = choose_label(c, room, site, way, task.labels, 1 + task.polish)
         if task.polish:
             return saving
-    add_messages(c, messages, site, -way, belief)
+    add_messages(c, messages, site, -way, way, belief)
     if len(task.beliefs):
         for chunk in range(len(layout.chunks)):
             put(layout, task.beliefs, site, chunk, load(belief, chunk * LANES))

@@ -75,10 +75,10 @@ def _extend_chains(c: Costs, minima: Array, task: Update, room: Room, site: int,
 @specialise(visit, Update)
 def _visit(task: Update, c: Costs, minima: Array, room: Room, site: int) -> int:
     start_belief(c, site, room.belief)
-    add_messages(c, task.back, site, 1, room.belief)
+    add_messages(c, task.back, site, 1, 1, room.belief)
     if len(task.labels):
         choose_label(c, room, site, 1, task.labels, 1)
-    add_messages(c, task.forth, site, -1, room.belief)
+    add_messages(c, task.forth, site, -1, 1, room.belief)
     chains = max(count(c.links, site, 1), count(c.links, site, -1), 1)
     _renew(c, room, site, 1, chains, task.back, task.forth, task.new_forth)
     _renew(c, room, site, -1, chains, task.forth, task.back, task.new_back)

@@ -18,6 +18,7 @@ from minergy.topology import Grid, Topology
 
 UNROLLED = 4
 """Kernels are compiled for each number of offsets, and of vectors per site, up to this one."""
+LOOKAHEAD = 24
 
 
 class Lattice(NamedTuple):
@@ -47,6 +48,22 @@ def count(links: Any, site: int, way: int) -> int:
 def link(links: Any, site: int, way: int, k: int) -> tuple[int, int]:
     """The k-th of those edges, and its other end, which on a grid may lie outside."""
     raise NotImplementedError
+
+
+def upcoming(links: Any, site: int, way: int, k: int, heading: int) -> int:
+    """An edge that a pass in the direction `heading` will need soon after that one; -1 if edges come in order."""
+    raise NotImplementedError
+
+
+@specialise(upcoming, Lattice)
+def _lattice_upcoming(links: Lattice, site: int, way: int, k: int, heading: int) -> int:
+    return -1
+
+
+@specialise(upcoming, Web)
+def _web_upcoming(links: Web, site: int, way: int, k: int, heading: int) -> int:
+    at = links.first[unsigned(2 * site)] + k + LOOKAHEAD * heading
+    return signed(links.edges[unsigned(max(min(at, len(links.edges) - 1), 0))]) if way < 0 else -1
 
 
 @specialise(count, Lattice)

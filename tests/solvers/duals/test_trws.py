@@ -61,3 +61,12 @@ def test_limits_and_options_are_checked():
         Trws(iterations=2.5)
     with pytest.raises(TooLargeError, match="memory_limit"):
         mg.minimize(spin_glass((50, 50), 0), Trws(), memory_limit=10**5)
+
+
+def test_propagation_on_a_copy_finds_better_labels_at_hubs_and_leaves_the_bound_alone():
+    rng, n = np.random.default_rng(0), 4000
+    graph = mg.Graph(n, np.column_stack([np.arange(3 * n) // 3, (n * rng.random(3 * n) ** 4).astype(int)]))
+    model = mg.Model(graph, rng.integers(0, 100, (n, 5)), weights=20)
+    plain, aided = (Relaxation(model, spare=spare).solve(12) for spare in (0, 2**25))
+    assert aided.bound == plain.bound
+    assert aided.energy < plain.energy

@@ -216,7 +216,7 @@ def _many_labels(campaign: Campaign) -> Stages:
     is_plain = isinstance(model.pairwise, Distance) and (isinstance(model.pairwise, Potts) or model.n_labels > 8)
     if not is_plain and math.prod(model.unary.shape) <= FEW_COSTS:
         yield campaign.run(BitCodes())
-    relaxation, tolerance = Relaxation(campaign.model, campaign.job.run), campaign.job.tolerance or 0.01
+    relaxation, tolerance = Relaxation(model, campaign.job.run, spare=math.inf), campaign.job.tolerance or 0.01
 
     def messages(iterations: int) -> Iterator[Step]:
         return campaign.follow(Trws.name, relaxation.iterate(iterations))
@@ -232,10 +232,9 @@ def _many_labels(campaign: Campaign) -> Stages:
 
     def opening() -> Iterator[Step]:
         yield from messages(FIRST_ITERATIONS)
-        while 0 < relaxation.iterations < 4 * FIRST_ITERATIONS and not campaign.done:
-            if min(prospect(), campaign.energy - campaign.bound) < tolerance * abs(campaign.bound) / 4:
-                break
-            yield from messages(relaxation.iterations)
+        hope = min(prospect(), campaign.energy - campaign.bound)
+        if relaxation.iterations and not campaign.done and hope >= tolerance * abs(campaign.bound) / 4:
+            yield from messages(2 * FIRST_ITERATIONS)
         yield from campaign.run(Expansion(cycles=1))
 
     yield opening()

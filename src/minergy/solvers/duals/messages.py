@@ -1,5 +1,6 @@
 """The messages of a pairwise model, and passes over them that can be interrupted and shared among threads."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -95,7 +96,7 @@ class Messages:
         """One pass; see `Pass` for the arguments. Those that send messages must take turns in direction."""
         nothing = self.values[:0]
         arrays = {"labels": _NO_LABELS, "beliefs": nothing, "inputs": nothing} | outputs
-        return self.visit_all(sweep, Pass(way, (0,) * whole, polish, **arrays))
+        return self.visit_all(sweep, Pass(way, whole, polish, **arrays))
 
     def polish(self, labels: Array, enough: float) -> Iterator[Step]:
         """Sweeps of ICM over flat labels, until one gains no more than `enough`."""
@@ -105,6 +106,18 @@ class Messages:
             gain, self.total = self.total / self.rounded.scale, total
             if gain <= enough:
                 return
+            yield TICK
+
+    def propagate_aside(self, labels: Array, rounds: int) -> Iterator[Step]:
+        """Fill flat labels by belief propagation from a copy of the messages."""
+        self.run.require_memory(self.rounded.footprint + self.values.nbytes, "a copy of the messages")
+        twin = copy.copy(self)
+        twin.values = self.vectors(self.rounded.wiring.size)
+        for start in range(0, len(self.values), 8 * SLICE):
+            yield TICK
+            twin.values[start : start + 8 * SLICE] = self.values[start : start + 8 * SLICE]
+        for left in reversed(range(rounds)):
+            yield from twin.round_trip(None if left else labels, whole=True)
             yield TICK
 
     def iterate(self, labels: Array | None = None) -> Iterator[Step]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from minergy.solvers.duals.tightening import Tightening
 
 NOISE = 2.0**-9
 """Lanes are too narrow once an iteration gains fewer units per site than this."""
+ROUNDS = 3
+"""Of belief propagation, for each reading of labels."""
 
 
 class Relaxation(Ascent):
@@ -29,6 +32,7 @@ class Relaxation(Ascent):
     ----------
     model : any model without label costs whose terms are all `Factor`s.
     run : threads and the memory limit; by default all cores and no limit.
+    spare : the most bytes for a passing copy of the messages, on which belief propagation finds better labels.
 
     Attributes
     ----------
@@ -45,15 +49,16 @@ class Relaxation(Ascent):
     (0.0, 1.0, [0.5, 0.5])
     """
 
-    def __init__(self, model: Model, run: Run | None = None) -> None:
+    def __init__(self, model: Model, run: Run | None = None, spare: float = 2**25) -> None:
         if not isinstance(model, Model):
             raise InputError(f"model is a {type(model).__name__}; pass a Model")
         if obstacle := extras_obstacle(model, Factor):
             raise UnsupportedError(f"message passing cannot take this model: {obstacle}")
+        check_amount(spare, "spare", "a number of bytes")
         super().__init__(model)
-        self.run = run or Run()
+        self.run, self.spare = run or Run(), spare
         self._state: Messages | Clusters | None = None
-        self._cramped = False
+        self._cramped, self._propagates_at = False, 4 * ROUNDS
 
     def _prepare(self) -> Iterator[Step]:
         if self._state is None:
@@ -76,10 +81,23 @@ class Relaxation(Ascent):
         yield from self.advance(self.state, count)
 
     def _finish(self, labels: Array) -> Iterator[Step]:
-        """Beliefs stay nearly tied for long, most of all at a hub, and labels read from them disagree needlessly."""
-        if isinstance(self._state, Messages) and self.labels is not None:  # the first labels are often good enough
-            yield from self._state.polish(labels.reshape(-1), (self.energy - self.bound) / 16)
+        """Beliefs stay nearly tied for long, most of all at a hub, and labels read from them disagree needlessly.
+
+        Belief propagation from the same messages makes up its mind in a few rounds. It rests where that did not pay.
+        """
+        state, enough = self._state, (self.energy - self.bound) / 16
+        if not isinstance(state, Messages) or self.labels is None:  # the first labels are often good enough
+            yield self.offer(labels)
+            return
+        yield from state.polish(labels.reshape(-1), enough)
         yield self.offer(labels)
+        if self.iterations >= self._propagates_at and state.values.nbytes <= self.spare and not self.solved:
+            labels, before = np.zeros_like(labels), self.energy
+            with suppress(TooLargeError):
+                yield from state.propagate_aside(labels.reshape(-1), ROUNDS)
+                yield from state.polish(labels.reshape(-1), enough)
+                yield self.offer(labels)
+            self._propagates_at = self.iterations * (1 if self.energy < before else 2)
 
     def steps(self, iterations: int) -> Iterator[Step]:
         """Go on until the gap closes, the bound stalls or `iterations` more are done, with labels now and then."""

@@ -82,6 +82,7 @@ class Rounded:
     highest : the largest pair cost, in the model's units.
     error : the most that rounding takes off the energy of a labelling, in the model's units.
     limit : the level at which unary costs are cut off, in units.
+    footprint : about how many bytes this and the caller's vectors take.
     width : the stored values per site or edge.
     """
 
@@ -125,6 +126,7 @@ class Rounded:
         vectors = (topology.size + self.copies * edges) * self.width * lane
         needed = vectors + edges * per_edge + 16 * topology.size + (entries * 2 * lane + 100 * edges if entries else 0)
         self.run.require_memory(needed, "message passing")
+        self.footprint = needed
 
     def _choose_scale(self, highest: float, typical: float, most: int = 2**60) -> None:
         """A belief is a unary cost and a message per edge; with one more pair cost on top, it must fit the lane."""

@@ -31,7 +31,7 @@ class Pass(NamedTuple):
     Attributes
     ----------
     way : 1 or -1.
-    whole : give each edge the whole belief, which is belief propagation. A tuple, empty for no, to be compiled in.
+    whole : give each edge the whole belief, which is belief propagation.
     polish : pass no messages, but give each site its best label given all the others. The sum is then the gain.
     labels : receives a labelling.
     beliefs : receives each site's belief.
@@ -39,7 +39,7 @@ class Pass(NamedTuple):
     """
 
     way: int
-    whole: tuple[int, ...]
+    whole: bool
     polish: bool
     labels: Array
     beliefs: Array
@@ -113,7 +113,7 @@ def _replace_messages(task: Pass, c: Costs, messages: Array, room: Room, site: i
         edge = link(c.links, site, way, k)[0]
         for chunk in range(len(layout.chunks)):
             share = rest = load(belief, chunk * LANES)
-            if not len(task.whole):
+            if not task.whole:
                 share = portion(rest, chains - k, belief)
                 store(belief, chunk * LANES, rest - share)
             store(room.h, chunk * LANES, share + (c.top - get(layout, messages, edge, chunk)))

@@ -76,7 +76,7 @@ class Elimination(Solver):
         if _holds_square(model, domains.variable.reshape(model.topology.shape) >= 0, side):
             return None
         yield
-        run.require_memory(domains.footprint, "elimination")
+        run.require_memory(domains.footprint * 8 // 5, "elimination")  # with the order
         part = yield from undecided(domains)
         yield
         order = yield from choose_order(domains.sizes, part.scopes, self.max_entries)

@@ -7,41 +7,39 @@ each. Walking back, each site takes the value of the next, clipped to where thos
 Johnson, "A dynamic programming algorithm for the fused lasso and L0-segmentation", 2013.
 """
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, for_kernel
+from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
 
-BYTES_PER_SITE = 64
+BYTES_PER_SITE = 48
 _SITES = 1 << 22  # between two pauses
 
 
 class _Line(NamedTuple):
-    """`weights[p]` belongs to the edge before site p. At `knots[k]` the derivative's slope rises by `bends[k]`."""
+    """At `knots[k]` the derivative's slope rises by `bends[k]`.
 
-    values: Array
-    weights: Array
+    Until site p has had its turn, `lows[p]` holds its value and `highs[p]` the weight of the edge before it.
+    """
+
     lows: Array
     highs: Array
     knots: Array
     bends: Array
 
 
-def smoothed_line(values: Array, weights: Array) -> Generator[None, None, Array]:
-    """The minimiser of sum (x - values)² / 2 + sum weights * |x[1:] - x[:-1]|, in float64."""
-    size, values = len(values), for_kernel(values, np.float64)
-    padded = np.zeros(size + 1)
-    np.minimum(weights, size * np.ptp(values), out=padded[1:-1])  # no more can flow, and more would cost precision
-    line = _Line(values, padded, np.empty(size), np.empty(size), np.empty(2 * size), np.empty(2 * size))
-    first = end = size
+def smooth_line(values: Array, weights: Array) -> Iterator[None]:
+    """Turn contiguous float64 values into the minimiser of sum (x - values)² / 2 + sum weights * |x[1:] - x[:-1]|."""
+    first = end = size = len(values)
+    line = _Line(values, np.zeros(size + 1), np.empty(2 * size), np.empty(2 * size))
+    np.minimum(weights, size * np.ptp(values), out=line.highs[1:-1])  # no more can flow, and more would cost precision
     for start in range(0, size, _SITES):
         first, end = _forward(line, start, min(start + _SITES, size), first, end)
         yield
     _backward(line.lows, line.highs)
-    return line.lows
 
 
 @inline
@@ -64,7 +62,7 @@ def _walk(s: _Line, k: int, stop: int, way: int, crossing: float) -> tuple[int, 
 def _forward(s: _Line, start: int, stop: int, first: int, end: int) -> tuple[int, int]:
     """The knots run from `first` to before `end`. A walk past all of them, as after a spike, is not relied on."""
     for p in range(unsigned(start), unsigned(stop)):
-        value, before, after = s.values[p], s.weights[p], s.weights[p + unsigned(1)]
+        value, before, after = s.lows[p], s.highs[p], s.highs[p + unsigned(1)]
         first, low, slope = _walk(s, first, end, 1, value + (before - after))
         s.lows[p] = low = low if first < end else value - (before + after)
         first -= 1

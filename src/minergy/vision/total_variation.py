@@ -25,7 +25,7 @@ from minergy.solvers.continuous.rof import Smoothing
 from minergy.solvers.result import Result
 from minergy.topology import Grid, Topology
 from minergy.topology.base import check_topology
-from minergy.vision.line_variation import BYTES_PER_SITE, smoothed_line
+from minergy.vision.line_variation import BYTES_PER_SITE, smooth_line
 from minergy.vision.pixels import move_axis, refuse_ambiguous
 
 TOLERANCE = 1e-3
@@ -178,7 +178,9 @@ class Variation:
         run.require_memory(BYTES_PER_SITE * plane.size, "denoising")
         self._guess(plane, out)
         weight = self.weight / self.topology.spacing[0] if self.isotropic else self.weight
-        out[...] = yield from smoothed_line(plane, weight[0, :-1] if weight.ndim else weight)
+        values = np.ascontiguousarray(out, np.float64)  # usually no copy; fresh pages cost as much as the work
+        yield from smooth_line(values, weight[0, :-1] if weight.ndim else weight)
+        out[...] = values
 
     def _smooth(self, plane: Array, out: Array, tolerance: float, run: Run) -> Iterator[None]:
         assert isinstance(self.topology, Grid)

@@ -120,8 +120,9 @@ def _segment(shape: tuple[int, ...], classes: int, channels: tuple[int, ...]) ->
 
 
 def _stereo(count: int) -> None:
-    left = _costs((LARGE // count // 80 + 1, 80, 3), "uint8", 256)
-    stereo(left, np.roll(left, -2, axis=1), count)
+    scene, noise = _costs((40, 160), "uint8", 128), _costs((2, 40, 160), "uint8", 9)
+    scene[:20] = 0  # without texture there are patches to move
+    stereo(scene + noise[0], np.roll(scene, -2, axis=1) + noise[1], count)
 
 
 def _tasks() -> Steps:

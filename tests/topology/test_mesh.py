@@ -95,6 +95,15 @@ def test_no_faces(vertices, faces, nodes):
     assert (mesh.graph.n, mesh.angles.size) == (len(vertices) * (nodes == "vertices"), 0)
 
 
+@pytest.mark.parametrize("scale", [2.0**-160, 2.0**245])
+def test_the_extreme_scales_in_several_steps(scale, monkeypatch):
+    plain = mesh_graph(CUBE, SQUARES)
+    monkeypatch.setattr("minergy.topology.faces.AT_ONCE", 4)
+    scaled = mesh_graph(CUBE * scale, SQUARES)
+    assert np.array_equal(scaled.angles, plain.angles)
+    assert np.array_equal(scaled.areas, plain.areas * scale**2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -105,6 +114,8 @@ def test_no_faces(vertices, faces, nodes):
         ((CUBE, 3), r"expected shape \(f, 3\)"),
         ((CUBE.T, SQUARES), r"expected shape \(n, 3\)"),
         ((np.where(CUBE, np.nan, 0), SQUARES), r"vertices\[1, 2\] is nan"),
+        ((CUBE * 1e100, SQUARES), r"vertices\[1, 2\] is 1e\+100; geometry overflows"),
+        ((CUBE * 1e-100, SQUARES), "underflows"),
         ((CUBE, SQUARES, "edges"), "nodes is 'edges'"),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import minergy as mg
-from minergy.topology import point_graph
+from minergy.topology import kd_tree, point_graph
 
 
 @pytest.mark.parametrize(("k", "radius"), [(1, None), (5, None), (500, None), (None, 0.3), (4, 0.2), (0, None)])
@@ -50,6 +50,16 @@ def test_a_heap_of_misses_at_the_origin_stays_linear():
         point_graph(np.zeros((1_000_000, 1)), radius=1)
 
 
+def test_searches_among_many_axes_return_in_between_and_resume():
+    n, points = 1200, np.random.default_rng(3).random((1200, 50))
+    tree, stack, distances = kd_tree.build(points), np.empty(64, np.int64), cdist(points, points)
+    assert 0 < kd_tree.find_nearest(tree, 0, np.inf, stack, np.empty(2), np.empty((n, 1), np.uint32)) < n
+    assert 0 < kd_tree.find_within(tree, 0, 1, 4.0, stack, np.empty((2, n * n), np.uint32))[0] < n
+    nearest = distances.argsort().argsort() == 1
+    for options, joined in ({"k": 1}, nearest | nearest.T), ({"radius": 3}, distances <= 3):
+        assert np.array_equal(point_graph(points, **options).graph.edges, np.argwhere(np.triu(joined, 1)))
+
+
 def test_the_radius_is_inclusive():
     assert len(point_graph(list(np.ndindex(3, 3)), radius=2**0.5).graph.edges) == 20
     assert point_graph([[1], [2], [1]], radius=0).graph.edges.tolist() == [[0, 2]]
@@ -65,6 +75,7 @@ def test_too_few_points_for_an_edge(points):
     [
         ([[0], [np.nan]], {"k": 1}, r"points\[1, 0\] is nan"),
         ([[0], [1e300]], {"k": 1}, "overflows"),
+        ([[0], [1e-200]], {"k": 1}, "underflows"),
         ([0, 1], {"k": 1}, r"expected shape \(n, d\)"),
         ([[0], [1]], {}, "give k"),
         ([[0], [1]], {"k": 0.5}, "goes in radius"),

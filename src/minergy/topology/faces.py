@@ -11,7 +11,7 @@ import numpy as np
 from minergy._arrays import Array, for_kernel
 from minergy._jit import inline, kernel, unsigned
 from minergy._jit.hints import prefetch
-from minergy.topology.pairs import AHEAD
+from minergy.topology.pairs import AHEAD, AT_ONCE
 
 SLIVER = 1e-12  # area over squared perimeter, below which a face's normal is rounding noise
 
@@ -66,9 +66,10 @@ def _step(f: Faces, side: int) -> Vector:
 
 
 @kernel
-def _measure(f: Faces, sizes: Array) -> None:
-    stop = unsigned(0)
-    for face in range(len(sizes)):
+def _measure(f: Faces, sizes: Array, first: int, last: int, first_side: int) -> int:
+    """Measure the faces from `first` to before `last`. Returns the side at which the next one starts."""
+    stop = unsigned(first_side)
+    for face in range(first, last):
         start, stop = stop, stop + unsigned(sizes[face])
         total, span, perimeter = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
         for side in range(start, stop):
@@ -89,6 +90,7 @@ def _measure(f: Faces, sizes: Array) -> None:
         for axis in range(3):
             f.centres[face, axis] = centre[axis]
             f.normals[face, axis] = span[axis] / area if area > SLIVER * perimeter**2 else 0.0
+    return stop
 
 
 def measure_faces(points: Array, corners: Array, sizes: Array) -> Faces:
@@ -97,7 +99,9 @@ def measure_faces(points: Array, corners: Array, sizes: Array) -> Faces:
     centres, normals = np.empty((2, len(sizes), 3))
     tail, reach, areas = for_kernel(corners, np.uint32), np.empty(len(corners)), np.empty(len(sizes))
     faces = Faces(for_kernel(points), face, tail, head, reach, centres, normals, areas, np.zeros(len(points)))
-    _measure(faces, for_kernel(sizes, np.int64))
+    sizes, side = for_kernel(sizes, np.int64), 0
+    for first in range(0, len(sizes), AT_ONCE):
+        side = _measure(faces, sizes, first, min(first + AT_ONCE, len(sizes)), side)
     return faces
 
 

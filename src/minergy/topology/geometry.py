@@ -10,18 +10,21 @@ from minergy._jit import kernel, unsigned
 from minergy._jit.hints import prefetch
 from minergy.errors import InputError
 from minergy.topology.pairs import AHEAD
-from minergy.topology.pairs import distinct_pairs as distinct_pairs
-from minergy.topology.sums import totals as totals
 
 
-def as_points(values: ArrayLike, name: str) -> Array:
-    """Finite coordinates in float64, a row per point."""
+def as_points(values: ArrayLike, name: str, power: int) -> Array:
+    """Coordinates in float64, a row per point, of a size at which floats hold this `power` of their differences."""
     points = as_numbers(values, name).astype(np.float64, copy=False)
     if points.shape == (0,):
         return points.reshape(0, 3)
     if points.ndim != 2 or not points.shape[1]:
         raise InputError(f"{name} has shape {points.shape}; expected shape (n, d), one row of coordinates per point")
-    refuse(~np.isfinite(points), points, name, "a coordinate must be finite, so leave that point out")
+    reach, least, most = max(-points.min(initial=0), points.max(initial=0)), 1e-200 ** (1 / power), 1e300 ** (1 / power)
+    if not reach <= most:
+        refuse(~np.isfinite(points), points, name, "a coordinate must be finite, so leave that point out")
+        refuse(abs(points) > most, points, name, f"geometry overflows beyond {most:.0e}, so rescale or leave it out")
+    if 0 < reach < least:
+        raise InputError(f"no entry of {name} is beyond {reach:.3g}; geometry underflows below {least:.0e}, so rescale")
     return points
 
 

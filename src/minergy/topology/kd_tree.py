@@ -13,6 +13,7 @@ from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
 
 LEAF = 16  # the most points in a leaf, or one for each axis: among many axes, boxes exclude little
+WORK = 2**23  # coordinates that a search compares before it returns, so that Ctrl-C is heard
 
 
 class Tree(NamedTuple):
@@ -156,31 +157,41 @@ def _replace_farthest(squares: Array, found: Array, i: int, square: float, point
 
 
 @kernel
-def find_nearest(t: Tree, first: int, last: int, limit: float, stack: Array, squares: Array, found: Array) -> None:
-    """Fill row i with the nearest others whose squared distance is below the limit, or else with the point itself."""
-    squares[found.shape[1]] = -1.0
-    for i in range(first, last):
+def find_nearest(t: Tree, i: int, limit: float, stack: Array, squares: Array, found: Array) -> int:
+    """Fill the rows from i on, and return the first that is left to do.
+
+    A row gets the nearest others whose squared distance is below the limit, or else the point itself.
+    """
+    squares[found.shape[1]], budget = -1.0, WORK // t.points.shape[1] + 1
+    while i < len(t.points) and budget > 0:
         for place in range(found.shape[1]):
             squares[place], found[i, place] = limit, t.names[i]
         top = _begin(t, i, stack, False)
         while top:
             top, start, stop = _next_leaf(t, i, squares[0], stack, top)
+            budget -= stop - start
             for j in range(start, stop):
                 square = _square(t, i, j, False)
                 if square < squares[0] and j != i:
                     _replace_farthest(squares, found, i, square, t.names[unsigned(j)])
+        i += 1
+    return i
 
 
 @kernel
-def find_within(t: Tree, queries: Array, limit: float, stack: Array, found: Array) -> int:
-    """Count the later points whose squared distance is below the limit, and list as many of the pairs as fit."""
-    count = 0
-    for i in queries:
+def find_within(t: Tree, i: int, step: int, limit: float, stack: Array, found: Array) -> tuple[int, int]:
+    """Pair the points i, i + step, ... with the later ones whose squared distance is below the limit.
+
+    Returns the first point that is left to do, and the number of pairs. One point needs room for a pair with each.
+    """
+    count, budget = 0, WORK // t.points.shape[1] + 1
+    while i < len(t.points) and budget > 0 and count + len(t.points) <= found.shape[1]:
         top = _begin(t, i, stack, True)
         while top:
             top, start, stop = _next_leaf(t, i, limit, stack, top)
+            budget -= stop - start
             for j in range(max(start, i + 1), stop):
-                if count < found.shape[1]:
-                    found[0, unsigned(count)], found[1, unsigned(count)] = t.names[unsigned(i)], t.names[unsigned(j)]
+                found[0, unsigned(count)], found[1, unsigned(count)] = t.names[unsigned(i)], t.names[unsigned(j)]
                 count += _square(t, i, j, False) < limit
-    return count
+        i += step
+    return i, count

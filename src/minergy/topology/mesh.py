@@ -135,7 +135,7 @@ def mesh_graph(
     """
     if nodes not in ("vertices", "faces"):
         raise InputError(f"nodes is {nodes!r}; it must be 'vertices' or 'faces'")
-    points = as_points(vertices, "vertices")
+    points = as_points(vertices, "vertices", power=4)  # an area is the root of a sum of squared areas
     if points.shape[1] not in (2, 3):
         raise InputError(f"vertices has shape {points.shape}; expected shape (n, 3) or (n, 2)")
     if points.shape[1] == 2:

@@ -13,36 +13,37 @@ from minergy.errors import TooLargeError
 
 MAX_PAIRS = 2**32 - 1
 AHEAD = 16  # steps by which scattered memory is asked for early
+AT_ONCE = 2**20  # steps in one call of a kernel; Ctrl-C is heard in between
 _PAIR = np.dtype([("low", np.uint32), ("high", np.uint32), ("place", np.uint32)], align=True)
 _NODE = np.dtype([("met", np.uint32), ("row", np.uint32)], align=True)
 
 
 @kernel
-def _sort_by_high(a: Array, b: Array, starts: Array, listed: Array, nodes: Array) -> int:
-    """Also gives each node the row before its first. Returns the number of rows."""
+def _count_highs(a: Array, b: Array, counts: Array) -> None:
     for i in range(len(a)):
-        starts[unsigned(max(a[i], b[i]))] += 1
-    total = 0
-    for node in range(len(starts)):
-        total, starts[node] = total + starts[node], total
+        counts[unsigned(max(a[i], b[i]))] += 1
+
+
+@kernel
+def _sort_by_high(a: Array, b: Array, first: int, starts: Array, listed: Array) -> None:
     for i in range(len(a)):
         if i + 2 * AHEAD < len(a):
             prefetch(starts, max(a[i + 2 * AHEAD], b[i + 2 * AHEAD]))
             prefetch(listed, starts[unsigned(max(a[i + AHEAD], b[i + AHEAD]))])
         low, high = unsigned(min(a[i], b[i])), unsigned(max(a[i], b[i]))
         pair = listed[starts[high]]
-        pair.low, pair.high, pair.place = low, high, i
+        pair.low, pair.high, pair.place = low, high, first + i
         starts[high] += 1
+
+
+@kernel
+def _count_rows(listed: Array, nodes: Array) -> None:
     for i in range(len(listed)):
         if i + AHEAD < len(listed):
             prefetch(nodes, listed[i + AHEAD].low)
         pair = listed[i]
         nodes[pair.low].row += (nodes[pair.low].met != pair.high) & (pair.low != pair.high)
         nodes[pair.low].met = pair.high
-    total = 0
-    for node in range(len(nodes)):
-        total, nodes[node].row, nodes[node].met = total + nodes[node].row, total - 1, 0
-    return total
 
 
 @kernel
@@ -69,8 +70,20 @@ def distinct_pairs(a: Array, b: Array, n: int) -> tuple[Array, Array]:
     """
     if len(a) > MAX_PAIRS:
         raise TooLargeError(f"this graph is made from {len(a):,} pairs of nodes; the most is {MAX_PAIRS:,}")
-    listed, nodes = np.empty(len(a), _PAIR), np.zeros(n, _NODE)
-    count = _sort_by_high(for_kernel(a, np.uint32), for_kernel(b, np.uint32), np.zeros(n, np.uint32), listed, nodes)
-    pairs, rows = np.empty((count, 2), np.int32), np.empty(len(a), np.uint32)
-    _sort_by_low(listed, nodes, pairs, rows)
+    a, b = for_kernel(a, np.uint32), for_kernel(b, np.uint32)
+    parts = [slice(first, first + AT_ONCE) for first in range(0, len(a), AT_ONCE)]
+    starts, listed, nodes = np.zeros(n + 1, np.uint32), np.empty(len(a), _PAIR), np.zeros(n, _NODE)
+    for part in parts:
+        _count_highs(a[part], b[part], starts[1:])
+    starts.cumsum(dtype=np.uint32, out=starts)
+    for part in parts:
+        _sort_by_high(a[part], b[part], part.start, starts, listed)
+    for part in parts:
+        _count_rows(listed[part], nodes)
+    starts[0] = 0
+    nodes["row"].cumsum(dtype=np.uint32, out=starts[1:])
+    nodes["row"], nodes["met"] = starts[:-1] - np.uint32(1), 0  # the row before each node's first, which may wrap
+    pairs, rows = np.empty((starts[-1], 2), np.int32), np.empty(len(a), np.uint32)
+    for part in parts:
+        _sort_by_low(listed[part], nodes, pairs, rows)
     return pairs, rows

@@ -1,6 +1,7 @@
 """Graphs on point clouds, by nearest neighbours or by distance, found with a k-d tree."""
 
 import math
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ from minergy.topology.kd_tree import Tree, build, find_nearest, find_within
 from minergy.topology.pairs import distinct_pairs
 
 PAIR_BYTES = 96
-QUERIES_AT_ONCE = 2**10  # Ctrl-C is heard between them
 
 
 class PointGraph(NamedTuple):
@@ -35,23 +35,27 @@ class PointGraph(NamedTuple):
 def _nearest(tree: Tree, k: int, limit: float, stack: Array) -> tuple[Array, Array]:
     n = len(tree.points)
     require_memory(PAIR_BYTES * n * k, f"a graph of {n:,} points with k={k:,}")
-    found, squares = np.empty((n, k), np.uint32), np.empty(k + 1)
-    for start in range(0, n, QUERIES_AT_ONCE):
-        find_nearest(tree, start, min(start + QUERIES_AT_ONCE, n), limit, stack, squares, found)
+    found, squares, point = np.empty((n, k), np.uint32), np.empty(k + 1), 0
+    while point < n:
+        point = find_nearest(tree, point, limit, stack, squares, found)
     return tree.names.repeat(k), found.ravel()
 
 
 def _within(tree: Tree, radius: float, limit: float, stack: Array) -> tuple[Array, Array]:
-    n, room, parts = len(tree.points), np.empty((2, 0), np.uint32), []
-    step = n // 256 + 1
-    expected = step * find_within(tree, np.arange(0, n, step), limit, stack, room)
-    require_memory(PAIR_BYTES * expected, f"radius={radius:g}, which joins some {expected:,} pairs of points,")
-    for start in range(0, n, QUERIES_AT_ONCE):
-        queries = np.arange(start, min(start + QUERIES_AT_ONCE, n))
-        while (count := find_within(tree, queries, limit, stack, room)) > room.shape[1]:
-            room = np.empty((2, 2 * count), np.uint32)
-        parts.append(room[:, :count].copy())
-    a, b = np.concatenate(parts, axis=1)
+    n = len(tree.points)
+    room = np.empty((2, n + 2**16), np.uint32)
+
+    def search(step: int) -> Iterator[Array]:
+        point = total = 0
+        while point < n:
+            point, count = find_within(tree, point, step, limit, stack, room)
+            total += step * count
+            require_memory(PAIR_BYTES * total, f"radius={radius:g}, which joins some {total:,} pairs or more,")
+            yield room[:, :count].copy()
+
+    for _ in search(n // 256 + 1):  # a sample shows at once if the graph is far too large
+        pass
+    a, b = np.concatenate(list(search(1)), axis=1)
     return a, b
 
 
@@ -70,7 +74,7 @@ def point_graph(points: ArrayLike, k: int | None = None, *, radius: float | None
     >>> line.graph.edges.tolist(), line.lengths.tolist()
     ([[0, 1], [1, 2]], [1.0, 2.0])
     """
-    cloud = as_points(points, "points")
+    cloud = as_points(points, "points", power=2)
     if k is None and radius is None:
         raise InputError("give k, the number of neighbours, or radius, the longest edge, or both")
     if not (k is None or (isinstance(k, (int, Integral)) and k >= 0)):
@@ -80,8 +84,6 @@ def point_graph(points: ArrayLike, k: int | None = None, *, radius: float | None
     n, limit = len(cloud), np.inf if radius is None else float(radius)
     if n < 2 or k == 0:
         return PointGraph(Graph(n, []), np.empty(0))
-    if abs(cloud).max() > 1e150:
-        raise InputError(f"points reaches {abs(cloud).max():.3g}, whose square overflows; leave out such points")
     # Squares round, so the search looks a little further and `lengths` has the last word.
     tree, square = build(cloud), math.nextafter(limit * limit * (1 + 1e-12), math.inf)
     stack = np.empty(tree.depth + 2, np.int64)

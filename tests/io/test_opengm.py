@@ -75,6 +75,7 @@ def test_potts_functions_of_many_labels_need_no_tables(tmp_path):
         ({"numbers-of-states": [3, 0, 3]}, r"numbers-of-states\[1\] is 0"),
         ({"factors": None}, "factors is missing"),
         ({"factors": [0, 0, 2, 0]}, "factors does not hold"),
+        ({"factors": [0, 0, 2, 0, 2**64 - 1]}, r"factors\[4\] is 18446744073709551615; it must be an integer"),
         ({"factors": [1, 0, 2, 0, 1]}, "factor 0 refers"),
         ({"factors": [0, 5, 2, 0, 1]}, "factor 0 refers"),
         ({"factors": [0, 0, 2, 0, 3]}, r"factor 0 has the variables \[0, 3\]"),
@@ -86,6 +87,12 @@ def test_potts_functions_of_many_labels_need_no_tables(tmp_path):
 def test_damage_names_its_place(tmp_path, changes, message):
     with pytest.raises(mg.FileError, match=rf"a\.h5: .*{message}"):
         mg.read(save(tmp_path / "a.h5", FUNCTIONS[2:3], **changes))
+
+
+def test_a_misfit_among_mixed_types_is_named_by_its_place_in_the_file(tmp_path):
+    functions = [FUNCTIONS[10], FUNCTIONS[1], FUNCTIONS[11], FUNCTIONS[9], (16007, [2, 2], [1, 2], None)]
+    with pytest.raises(mg.FileError, match=r"factor 4 has the variables \[2, 2\]"):
+        mg.read(save(tmp_path / "a.h5", functions))
 
 
 def test_a_file_cut_short_is_refused(tmp_path):

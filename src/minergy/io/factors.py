@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from minergy._arrays import Array, for_kernel, magnitude
-from minergy._jit import kernel, unsigned
+from minergy._jit import inline, kernel, unsigned
 from minergy._run import require_memory
 from minergy.errors import InputError, TooLargeError
 from minergy.model import Distance, Factor, Linear, Model, Potts, Quadratic
@@ -109,24 +109,29 @@ def _joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+@inline
+def is_list(stream: Array, at: int) -> bool:
+    """Whether a length stands at this place, and so many items follow."""
+    return at < len(stream) and 0 <= stream[unsigned(at)] <= MAX_ORDER and at + stream[unsigned(at)] < len(stream)
+
+
 @kernel
-def _walk(stream: Array, at: int, lead: int, starts: Array) -> tuple[int, int]:
+def _walk(stream: Array, at: int, starts: Array) -> tuple[int, int]:
     for i in range(len(starts)):
-        at += lead
-        if at >= len(stream) or not 0 <= stream[at] <= MAX_ORDER or at + stream[at] >= len(stream):
+        if not is_list(stream, at):
             return i, at
         starts[i] = at + 1
         at += 1 + stream[at]
     return len(starts), at
 
 
-def records(stream: Array, at: int, count: int, lead: int = 0) -> tuple[Array, int]:
-    """Find `count` records, each of `lead` numbers, a length and so many items.
+def records(stream: Array, at: int, count: int) -> tuple[Array, int]:
+    """Find `count` records, each of a length and so many items.
 
     Returns where the items of each start, and the end. If there are too few, the end is the length that is at fault.
     """
     starts = np.empty(min(count, len(stream) + 1), np.int64)
-    found, end = _walk(stream, at, lead, starts)
+    found, end = _walk(stream, at, starts)
     return starts[:found], end
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import INT64_MAX, Array, as_numbers, first, refuse
+from minergy._arrays import Array, as_numbers, refuse
 from minergy._jit import kernel, unsigned
 from minergy._run import require_memory
 from minergy.errors import FileError, InputError
 from minergy.io import factors
-from minergy.io.factors import Batch, Distances, Tables
+from minergy.io.factors import MAX_ORDER, Batch, Distances, Tables, is_list
 from minergy.io.files import PathLike, open_input, seekable_output
 from minergy.model import Linear, Model, Potts, Quadratic
 
@@ -31,10 +31,14 @@ AS_DOUBLE, AS_INTEGER = 1, 3
 
 
 class _Functions(NamedTuple):
-    """All of one type. Function i has `orders[i]` axis lengths from `shapes[i]`, and values from `starts[i]`."""
+    """All of one type. Function i has its axis lengths from `indices[shapes[i]]`, and its values from `starts[i]`.
 
+    A type in `PAIRS` needs neither array, as each function has two lengths and `width` values.
+    """
+
+    total: int
+    width: int
     indices: Array
-    orders: Array
     shapes: Array
     starts: Array
 
@@ -60,54 +64,69 @@ def _load(group: Any, name: str) -> Array:
     require_memory(32 * size, f"{place}, of {size:,} numbers,")
     values = np.zeros(size, dtype)
     dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
-    if values.dtype == np.uint64 and values.max(initial=0) <= INT64_MAX:
-        values = values.view(np.int64)
-    values = as_numbers(values, place)
+    return values
+
+
+def _load_values(group: Any, name: str) -> Array:
+    values = as_numbers(_load(group, name), f"{group.name}/{name}")
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64, copy=False)
 
 
 def _load_indices(group: Any, name: str, low: int = 0) -> Array:
-    values = _load(group, name)
-    if values.dtype.kind == "f" or values.min(initial=low) < low:
-        refuse((values < low) | (values.dtype.kind == "f"), values, name, f"it must be an integer, {low} or more")
-    return values.astype(np.int64, copy=False)
+    values, rule = _load(group, name), f"it must be an integer, {low} or more and below 2^63"
+    if values.dtype.kind == "f":
+        refuse(np.ones(len(values), bool), values, name, rule)
+    signed = values.view(np.int64) if values.dtype == np.uint64 else values.astype(np.int64, copy=False)
+    if signed.min(initial=low) < low:
+        refuse(signed < low, values, name, rule)
+    return signed
 
 
-def _records(stream: Array, count: int, lead: int, name: str) -> Array:
-    starts, end = factors.records(stream, 0, count, lead)
-    if len(starts) < count or end != len(stream):
-        raise FileError(f"{name} does not hold the {count:,} records that the header declares; see its entry {end:,}")
-    return starts
+def _miscounted(name: str, count: int, end: int) -> FileError:
+    return FileError(f"{name} does not hold the {count:,} records that the header declares; see its entry {end:,}")
+
+
+@kernel
+def _lay_out(kind: int, indices: Array, shapes: Array, starts: Array) -> float:
+    """Find where each function's values start, and their number: as a float, which cannot wrap."""
+    total = 0.0
+    for i in range(len(shapes)):
+        order = indices[unsigned(shapes[i] - 1)]
+        starts[i], size = total, 2.0 if kind == POTTS_N else float(PARTITIONS[order]) if kind == POTTS_G else 1.0
+        for axis in range(order if kind == EXPLICIT else 0):
+            size *= indices[unsigned(shapes[i] + axis)]
+        total += size
+    return total
 
 
 def _load_functions(group: Any, kind: int, count: int, maximize: bool) -> tuple[Array, _Functions]:
     name = f"function-id-{kind}"
     if kind not in (*PAIRS, EXPLICIT, POTTS_N, CONSTANT, POTTS_G):
         raise FileError(f"{name} is a type of function that minergy does not know; save it as an explicit function")
-    indices, values = _load_indices(group, f"{name}/indices"), _load(group, f"{name}/values")
+    indices, values = _load_indices(group, f"{name}/indices"), _load_values(group, f"{name}/values")
     if kind in PAIRS:
         if len(indices) != 2 * count:
             raise FileError(f"{name}/indices has {len(indices):,} entries, but the header calls for {2 * count:,}")
-        shapes, orders, sizes = np.arange(0, 2 * count, 2), np.full(count, 2), np.full(count, float(PAIRS[kind]))
+        shapes = starts = np.empty(0, np.int64)
+        needed = float(PAIRS[kind] * count)
     else:
-        shapes = _records(indices, count, 0, f"{name}/indices")
-        orders, sizes = indices[shapes - 1], np.full(count, 1.0 + (kind == POTTS_N))
+        shapes, end = factors.records(indices, 0, count)
+        if len(shapes) < count or end != len(indices):
+            raise _miscounted(f"{name}/indices", count, end)
         if kind == POTTS_G:
+            orders = indices[shapes - 1]
             refuse(orders >= len(PARTITIONS), orders, f"the order of {name}", "minergy reads those up to 4")
-            sizes[:] = PARTITIONS[orders]
-        for order, members in factors.groups(orders) if kind == EXPLICIT else ():
-            sizes[members] = factors.sizes(factors.runs(indices, shapes[members], order))
-    if sizes.sum() != len(values):
-        raise FileError(f"{name}/values has {len(values):,} entries, but its functions need {sizes.sum():,.0f}")
+        starts = np.empty(count, np.int64)
+        needed = _lay_out(kind, indices, shapes, starts)
+    if needed != len(values):
+        raise FileError(f"{name}/values has {len(values):,} entries, but its functions need {needed:,.0f}")
     if maximize:
         costs = values[1::2] if kind in (TRUNCATED_ABSOLUTE, TRUNCATED_SQUARED) else values
         np.subtract(0, costs, out=costs)
     if not values.min(initial=0) > -np.inf:
         rule = f"a value is a number, or {'-inf' if maximize else 'inf'} to forbid"
         refuse(~(values > -np.inf), -values if maximize else values, f"{name}/values", rule)
-    starts = np.zeros(count + 1, np.int64)
-    np.cumsum(sizes.astype(np.int64), out=starts[1:])
-    return values, _Functions(indices, orders, shapes, starts)
+    return values, _Functions(count, PAIRS.get(kind, 0), indices, shapes, starts)
 
 
 def _equalities(labels: Any) -> Any:
@@ -155,22 +174,48 @@ def _batches(kind: int, scopes: Array, counts: Array, values: Array, starts: Arr
 
 
 @kernel
-def _match(stream: Array, records: Array, functions: _Functions, counts: Array, scopes: Array, starts: Array) -> int:
-    """Copy each factor's variables, and where its values start. Returns the first that does not fit its function."""
-    for i in range(len(records)):
-        number = unsigned(stream[unsigned(records[i])])
-        if number >= len(functions.orders) or functions.orders[number] != scopes.shape[1]:
-            return i
-        starts[i] = functions.starts[number]
-        for axis in range(scopes.shape[1]):
-            variable = scopes[i, axis] = stream[unsigned(records[i] + 3 + axis)]
-            length = functions.indices[unsigned(functions.shapes[number] + axis)]
-            if variable >= len(counts) or counts[unsigned(variable)] != length:
-                return i
+def _tally(stream: Array, count: int, tallies: Array, firsts: Array) -> tuple[int, int]:
+    """Count the factors of each type and order, and note where the first stands. Returns how many, and their end."""
+    at = 0
+    for factor in range(count):
+        if not is_list(stream, at + 2) or stream[unsigned(at + 1)] >= len(tallies):
+            return factor, at
+        slot, order = unsigned(stream[unsigned(at + 1)]), stream[unsigned(at + 2)]
+        if not tallies[slot, unsigned(order)]:
+            firsts[slot, order, 0], firsts[slot, order, 1] = factor, at
+        tallies[slot, unsigned(order)] += 1
+        at += 3 + order
+    return count, at
+
+
+@kernel
+def _match(
+    stream: Array, factor: int, at: int, f: _Functions, counts: Array, scopes: Array, starts: Array
+) -> tuple[int, int]:
+    """Copy the variables of the factors that have this one's type and order, and where their values start.
+
+    Returns the first that does not fit its function and where it stands, or -1.
+    """
+    slot, order = stream[at + 1], scopes.shape[1]
+    for i in range(len(starts)):
+        while stream[unsigned(at + 1)] != slot or stream[unsigned(at + 2)] != order:
+            factor, at = factor + 1, at + 3 + stream[unsigned(at + 2)]
+        number = stream[unsigned(at)]
+        if number >= f.total:
+            return factor, at
+        shape = 2 * number if f.width else f.shapes[unsigned(number)]
+        starts[i] = f.width * number if f.width else f.starts[unsigned(number)]
+        if order != (2 if f.width else f.indices[unsigned(shape - 1)]):
+            return factor, at
+        for axis in range(order):
+            variable = scopes[i, axis] = stream[unsigned(at + 3 + axis)]
+            if variable >= len(counts) or counts[unsigned(variable)] != f.indices[unsigned(shape + axis)]:
+                return factor, at
             for before in range(axis):
                 if scopes[i, before] == variable:
-                    return i
-    return -1
+                    return factor, at
+        factor, at = factor + 1, at + 3 + order
+    return -1, at
 
 
 def _undeclared(factor: int) -> FileError:
@@ -185,7 +230,8 @@ def _find_model(file: Any) -> Any:
     return file["gm" if "gm" in names else names[0]]
 
 
-def _read_model(group: Any, maximize: bool) -> Model:
+def _read_factors(group: Any, maximize: bool) -> tuple[Array, list[Batch]]:
+    """The label counts and the factors. The file's arrays end here, so that the model can take their memory."""
     header = _load_indices(group, "header").tolist()
     if header[:2] != [2, 0] or len(header) < 5 or len(header) - 2 * header[4] not in (5, 6):
         raise FileError(f"the header starts with {header[:5]}, which is not that of version 2.0 of the format")
@@ -194,28 +240,30 @@ def _read_model(group: Any, maximize: bool) -> Model:
     if len(counts) != header[2]:
         raise FileError(f"numbers-of-states has {len(counts):,} entries, but the header declares {header[2]:,}")
     stream = _load_indices(group, "factors") if header[3] or "factors" in group else np.empty(0, np.int64)
-    records = _records(stream, header[3], 2, "factors")
-    records -= 3
-    keys = stream[1:].take(records)
-    if keys.max(initial=-1) >= len(kinds):
-        raise _undeclared(first(keys >= len(kinds))[0])
-    keys *= factors.MAX_ORDER + 1
-    keys += stream[2:].take(records)
+    tallies, firsts = (
+        np.zeros((len(kinds), MAX_ORDER + 1), np.int64),
+        np.empty((len(kinds), MAX_ORDER + 1, 2), np.int64),
+    )
+    found, end = _tally(stream, header[3], tallies, firsts)
+    if found < header[3] and end + 2 < len(stream) and stream[end + 1] >= len(kinds):
+        raise _undeclared(found)
+    if found < header[3] or end != len(stream):
+        raise _miscounted("factors", header[3], end + 2 * (found < header[3]))
     batches: list[Batch] = []
     loaded = cache(lambda slot: _load_functions(group, kinds[slot], totals[slot], maximize))
-    for key, members in factors.groups(keys):
-        slot, order = divmod(key, factors.MAX_ORDER + 1)
-        (values, functions), chosen = loaded(slot), records[members]
-        scopes, starts = np.empty((len(chosen), order), np.int64), np.empty(len(chosen), np.int64)
-        if (bad := _match(stream, chosen, functions, counts, scopes, starts)) >= 0:
-            if stream[chosen[bad]] >= totals[slot]:
-                raise _undeclared(members[bad])
+    for slot, order in np.argwhere(tallies).tolist():
+        (values, functions), size, (factor, at) = loaded(slot), tallies[slot, order], firsts[slot, order]
+        scopes, starts = np.empty((size, order), np.int64), np.empty(size, np.int64)
+        bad, at = _match(stream, factor, at, functions, counts, scopes, starts)
+        if bad >= 0:
+            if stream[at] >= totals[slot]:
+                raise _undeclared(bad)
             raise FileError(
-                f"factor {members[bad]} has the variables {stream[chosen[bad] + 3 :][:order].tolist()}; they must be "
+                f"factor {bad} has the variables {stream[at + 3 :][:order].tolist()}; they must be "
                 f"distinct, below {len(counts):,}, and have the label counts of its function"
             )
         batches += _batches(kinds[slot], scopes, counts, values, starts)
-    return factors.assemble(counts, batches)
+    return counts, batches
 
 
 def read(path: PathLike, maximize: bool) -> Model:
@@ -224,7 +272,7 @@ def read(path: PathLike, maximize: bool) -> Model:
     with open_input(path) as stream:
         try:
             with h5py.File(stream, "r") as file:
-                return _read_model(_find_model(file), maximize)
+                return factors.assemble(*_read_factors(_find_model(file), maximize))
         except (KeyError, RuntimeError, OverflowError, TypeError, ValueError) as error:  # how h5py reports damage
             if isinstance(error, InputError):
                 raise

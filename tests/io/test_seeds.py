@@ -25,6 +25,25 @@ def test_arrays_give_what_their_files_give(backdrop):
     assert from_files.colours == from_arrays.colours
 
 
+@pytest.mark.parametrize("mode", ["P", "CMYK", "1"])
+def test_pillow_images_give_what_their_files_give(mode):
+    photo, strokes = Image.fromarray(PHOTO).convert(mode), Image.fromarray(painted(0, [BLUE, RED, GREEN])).quantize()
+    photo.save(name := "photo.tif" if mode == "CMYK" else "photo.png")
+    strokes.save("strokes.png")
+    from_files, found = mg.read_seeds(name, "strokes.png"), mg.read_seeds(photo, strokes)
+    assert np.array_equal(found.image, from_files.image)
+    assert np.array_equal(found.seeds, from_files.seeds)
+    assert sorted(found.colours.values()) == sorted([BLUE, RED, GREEN])
+
+
+@pytest.mark.parametrize("dtype", [int, bool, ">u2", np.float32])
+def test_a_label_array_of_any_type_keeps_its_values(dtype):
+    marks = np.random.default_rng(0).choice([0, 3, 700], PHOTO.shape[:2]).astype(dtype)
+    found = mg.read_seeds(PHOTO.astype(">u2"), marks)
+    assert np.array_equal(found.seeds, marks)
+    assert np.array_equal(found.image, PHOTO)
+
+
 def test_a_transparent_layer():
     opacity = np.max([coverage(line, 7, "smooth") for line in LINES], axis=0)
     layer = np.dstack([painted(0, [BLUE, RED, GREEN], 11), np.rint(255 * opacity).astype(np.uint8)])
@@ -57,7 +76,7 @@ def test_a_scan_keeps_its_labels_and_spacing():
         (PHOTO / 255, "strokes holds float64"),
         (PHOTO.T, r"strokes holds uint8 of shape \(3,"),
         (PHOTO[:0], "strokes holds uint8"),
-        (None, "strokes holds object"),
+        (None, "strokes is a NoneType"),
         (PHOTO[1:], "must cover the same pixels"),
         ("absent.png", "cannot read absent.png"),
     ],

@@ -21,18 +21,25 @@ def read_picture(path: Path) -> Raster:
     """The first frame as a viewer shows it: turned upright, and through its palette."""
     content = path.read_bytes()  # given a name, Pillow maps the file, and then scrambles a TIFF that lies on its side
     with _opened(content, path) as file:
-        lossy = file.format in ("JPEG", "MPO", "WEBP") or file.info.get("compression") == "jpeg"
         if (file.format, file.mode) == ("PPM", "RGB") and _ppm_maximum(file) > 255:
             raise FileError(f"cannot read {path}: a PPM of over 8 bits would lose them; save it as PNG or TIFF")
         if file.format == "PNG" and content[_PNG_DEPTH] == 16:
             import imagecodecs
 
-            layers, indices = imagecodecs.png_decode(content), None
+            picture = from_layers(imagecodecs.png_decode(content), str(path))
         else:
-            layers, indices = _layers(file), np.asarray(file) if file.mode == "P" else None
+            picture = from_pillow(file, str(path))
         orientation = file.getexif().get(ORIENTATION, 1)  # after loading, which already turns a TIFF and drops its tag
-    indices = None if indices is None else upright(indices, orientation)
-    return replace(from_layers(upright(layers, orientation), str(path)), indices=indices, lossy=lossy)
+    pixels = np.ascontiguousarray(upright(picture.pixels, orientation))
+    opacity, indices = (None if x is None else upright(x, orientation) for x in (picture.opacity, picture.indices))
+    return replace(picture, pixels=pixels, opacity=opacity, indices=indices)
+
+
+def from_pillow(image: Any, name: str) -> Raster:
+    """A Pillow image of any mode, in the colours that it shows."""
+    lossy = image.format in ("JPEG", "MPO", "WEBP") or image.info.get("compression") == "jpeg"
+    indices = np.asarray(image) if image.mode == "P" else None
+    return replace(from_layers(_layers(image), name), indices=indices, lossy=lossy)
 
 
 def from_layers(layers: Array, name: str) -> Raster:

@@ -1,17 +1,18 @@
 """An image and the strokes that someone painted for it, as the arguments of `segment`."""
 
 import os
+import sys
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_array
+from minergy._arrays import Array, as_numbers
 from minergy.errors import InputError
 from minergy.io.files import PathLike
 from minergy.io.images import read_image
 from minergy.io.paint import Colour, Seeds, seeds_on
-from minergy.io.pictures import from_layers
+from minergy.io.pictures import from_layers, from_pillow
 from minergy.io.raster import Raster
 
 
@@ -35,12 +36,14 @@ class SeededImage(NamedTuple):
 def _raster(given: PathLike | ArrayLike, name: str) -> Raster:
     if isinstance(given, (str, os.PathLike)):
         return read_image(given)
-    layers = as_array(given, name)
-    flat = layers.size and layers.ndim >= 2 and layers.shape[2:] in ((), (1,), (2,), (3,), (4,))
-    if not flat or layers.dtype not in (np.uint8, np.uint16):
+    if (pillow := sys.modules.get("PIL.Image")) and isinstance(given, pillow.Image):
+        return from_pillow(given, name)  # as an array it would lose its palette, and CMYK would pass for RGBA
+    layers = as_numbers(given, name)
+    has_known_range = layers.dtype in (np.uint8, np.uint16)
+    if not layers.size or not (layers.ndim == 2 or (layers.ndim == 3 and layers.shape[2] <= 4 and has_known_range)):
         raise InputError(
-            f"{name} holds {layers.dtype} of shape {layers.shape}; give a file name, or a grey, RGB or RGBA picture "
-            "in uint8 or uint16"
+            f"{name} holds {layers.dtype} of shape {layers.shape}; give a file name, a 2-D array, or an RGB or RGBA "
+            "picture in uint8 or uint16"
         )
     return from_layers(layers, name)
 
@@ -57,7 +60,7 @@ def read_seeds(image: PathLike | ArrayLike, strokes: PathLike | ArrayLike) -> Se
 
     Parameters
     ----------
-    image : the file of a picture or a scan; or a grey, RGB or RGBA picture as an array of uint8 or uint16.
+    image : the file of a picture or a scan, a Pillow image, a 2-D array, or RGB or RGBA in uint8 or uint16.
     strokes : likewise. A label image keeps its values. Strokes of colour on a plain background, on a transparent
         layer or on a copy of the image become the classes 1, 2, ... from the darkest paint to the lightest.
 

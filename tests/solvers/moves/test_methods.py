@@ -149,21 +149,44 @@ def test_floats_full_of_near_ties_end(solver):
     assert len(result.history) < 40
 
 
+def traced(model, **options):
+    """Expansion's result and its peak of memory, compilation aside."""
+    mg.minimize(model, Expansion(), **options)
+    tracemalloc.start()
+    try:
+        return mg.minimize(model, Expansion(), **options), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("side", "count", "pairwise", "factor"),
+    [
+        (200, 17, mg.Linear(2), 1),  # messages are padded to 32 labels
+        (200, 20, 3 * mg.Linear(2).table(20), 1),
+        (200, 32, mg.Linear(2), 300),  # all in 32 bits
+        (100, 32, mg.Linear(2), 300),
+        (70, 64, mg.Linear(2), 1),  # screened
+    ],
+    ids=range(5),
+)
+def test_by_default_memory_is_within_three_times_an_int32_unary(side, count, pairwise, factor):
+    model = noisy(6, (side, side), count)
+    unary = (model.unary * factor).astype(np.int32)
+    model = model.replace(unary=unary, pairwise=pairwise, weights=model.weights * factor)
+    assert traced(model)[1] <= 3 * unary.nbytes
+
+
 def test_memory_is_kept_under_the_limit_by_keeping_fewer_flows():
     model = noisy(6, (200, 200), 24)
     model = model.replace(unary=model.unary.astype(np.uint8))
-    solver, start = Expansion(), model.cheapest_labels()
-    expected = mg.minimize(model, solver, init=start, threads=1).labels
-    mg.minimize(model, solver)
-    tracemalloc.start()
-    try:
-        labels = mg.minimize(model, solver, init=start, threads=1, memory_limit=7e6).labels
-        assert mg.minimize(model, solver, threads=1, memory_limit=7e6).status == "converged"
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    result, peak = traced(model, memory_limit=7e6)
     assert peak < 7e6
-    assert np.array_equal(labels, expected)
+    assert result.energy == pytest.approx(mg.minimize(model, Expansion()).energy, rel=0.003)
+    start = model.cheapest_labels()
+    result, peak = traced(model, init=start, memory_limit=7e6)
+    assert peak < 7e6
+    assert np.array_equal(result.labels, mg.minimize(model, Expansion(), init=start).labels)
     with pytest.raises(mg.TooLargeError, match="memory_limit"):
         mg.minimize(model, Expansion(), memory_limit=1e6)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from minergy.solvers.moves import screen
 from minergy.solvers.moves.builder import EXPAND, Move
 from tests.solvers.moves.test_descent import start
 
@@ -26,7 +27,9 @@ def many_labels(rng):
     return mg.Model(grid, unary, pairwise, weights, fixed=np.where(rng.random(shape) < 0.1, 3, -1))
 
 
-def test_the_screen_names_exactly_the_expansions_that_gain():
+@pytest.mark.parametrize("room", [screen.ROOM, 40_000], ids=["one cut", "several"])
+def test_the_screen_names_exactly_the_expansions_that_gain(room, monkeypatch):
+    monkeypatch.setattr(screen, "ROOM", room)
     verdicts = []
     for seed in range(15):
         model = many_labels(np.random.default_rng(seed))

@@ -10,12 +10,12 @@ import numpy as np
 from minergy._arrays import INT64, Array, for_kernel
 from minergy._jit.vector import LANES
 from minergy._run import Run
-from minergy.errors import TooLargeError
 from minergy.flow.engine import Engine, terminal_limit
 from minergy.flow.engines import new_engine
 from minergy.solvers.moves.access import Distances, EdgeList, Sites, Strip, Tables
 from minergy.solvers.moves.builder import BATCH, SWAP, Move, couple, offer
 from minergy.solvers.moves.journal import Journal, Patch
+from minergy.solvers.moves.memory import Ledger
 from minergy.solvers.moves.penalties import Penalties
 from minergy.solvers.moves.units import Units
 from minergy.topology import Graph, Grid, Topology
@@ -23,7 +23,6 @@ from minergy.topology import Graph, Grid, Topology
 PIECE = 1 << 18  # edges that are worth a thread; a piece of a graph, whose edges take longer, has an eighth of that
 BUDGET = 32  # pieces between yields
 BUILDERS = 4  # more threads would spend longer on adding up their excesses than they save
-ALLOWANCE = 5.9  # bytes per edge and label on a grid: with four neighbours, under three times an int32 unary array
 WORTH_A_PATCH = 1 << 18  # sites and edges, counted as for PIECE; on fewer, a whole move is as fast
 RINGS, ROOM = 3, 1 / 32  # how far an excess may flow in a patch: so many cells, or else this share of them all
 Side = Generator[None, None, Array]
@@ -56,10 +55,9 @@ def effort(topology: Topology) -> int:
     return (topology.size + math.prod(topology.edge_shape)) * _weight(topology)
 
 
-def allowance(topology: Topology, count: int) -> float:
-    """The bytes beyond which a descent with `count` labels does without what is optional."""
-    is_large = isinstance(topology, Grid) and topology.size > 1 << 14
-    return ALLOWANCE * math.prod(topology.edge_shape) * max(count, 16) if is_large else math.inf
+def builders(topology: Topology, run: Run) -> int:
+    """How many threads build a move."""
+    return min(len(run.split(math.prod(topology.edge_shape), PIECE)), BUILDERS)
 
 
 def _weight(topology: Topology) -> int:
@@ -67,7 +65,7 @@ def _weight(topology: Topology) -> int:
 
 
 class Cutter:
-    """Finds the best choice of each move. `used` is the memory that the descent takes before any flow is kept."""
+    """Finds the best choice of each move."""
 
     def __init__(
         self,
@@ -77,14 +75,13 @@ class Cutter:
         pairs: Distances | Tables,
         penalties: Penalties | None,
         units: Units,
-        run: Run,
-        used: int,
+        ledger: Ledger,
     ) -> None:
         self.topology, self.sites, self.pairs, self.penalties = topology, sites, pairs, penalties
-        self.units, self.run, self.engine = units, run, new_engine(topology, units.lane, symmetric=False)
+        self.units, self.run, self._ledger = units, ledger.run, ledger
+        self.engine = new_engine(topology, units.lane, symmetric=False)
         planes = self.engine.capacity, self.engine.reverse, self.engine.flow
         self._rows = [(row, tuple(plane[row.index][row.part] for plane in planes)) for row in rows]
-        self._used, self._allowed = used, math.inf if units.lane == INT64 else allowance(topology, sites.n_labels)
         self._flows: dict[tuple[int, int], Array] = {}
         patches = penalties is None and effort(topology) >= WORTH_A_PATCH
         self._journal = Journal(topology) if patches else None
@@ -135,7 +132,7 @@ class Cutter:
     @cached_property
     def _desks(self) -> list[tuple[Array, ...]]:
         """Each building thread's excess and room for shares. Edges of different threads may meet at a site."""
-        extra = min(len(self.run.split(math.prod(self.topology.edge_shape), PIECE)), BUILDERS) - 1
+        extra = builders(self.topology, self.run) - 1
         excesses = self.engine.excess, *np.zeros((extra, self.topology.size), self.units.lane)
         return [(excess, *np.empty((2, BATCH), self.units.lane)) for excess in excesses]
 
@@ -226,14 +223,8 @@ class Cutter:
         flow = self.engine.flow
         kind = np.dtype(np.int16) if 2 * self.units.top < 2**15 else flow.dtype
         if key not in self._flows:
-            needed = self._used + flow.size * kind.itemsize
-            if needed > self._allowed:
+            if not self._ledger.book(flow.size * kind.itemsize, self._ledger.allowed):
                 return False
-            try:
-                self.run.require_memory(needed, "another flow")
-            except TooLargeError:
-                self._allowed = 0
-                return False
-            self._flows[key], self._used = np.empty(flow.shape, kind), needed
+            self._flows[key] = np.empty(flow.shape, kind)
         self._flows[key][...] = flow
         return True

@@ -9,13 +9,13 @@ import numpy as np
 from minergy._arrays import INT64, Array, Number
 from minergy._jit.vector import LANES
 from minergy._run import Run
-from minergy.errors import TooLargeError
 from minergy.flow.engine import Engine
 from minergy.flow.engines import footprint
 from minergy.solvers.moves import accept, icm
 from minergy.solvers.moves.access import Distances, Lattice, Sites, Web
 from minergy.solvers.moves.builder import SWAP, SWEEP, Move
-from minergy.solvers.moves.cuts import BUDGET, BUILDERS, PIECE, Cutter, edge_rows
+from minergy.solvers.moves.cuts import BUDGET, PIECE, Cutter, builders, edge_rows
+from minergy.solvers.moves.memory import Ledger, allowance
 from minergy.solvers.moves.penalties import NO_TALLIES
 from minergy.solvers.moves.screen import Screen
 from minergy.solvers.moves.units import Costs, Units, highest_unary
@@ -36,14 +36,15 @@ class Descent:
     labels: Array
 
     def __init__(self, costs: Costs, units: Units, run: Run, cuts: bool) -> None:
-        self.costs, self.units, self.run, self.topology = costs, units, run, costs.topology
+        self.costs, self.units, self.topology = costs, units, costs.topology
         self.penalties = None if units.repair else costs.penalties
         size, slots = self.topology.size, math.prod(self.topology.edge_shape)
-        needed = costs.footprint(units) + size * ((1 + min(run.threads, BUILDERS)) * units.lane.itemsize + 12)
+        needed = costs.footprint(units) + size * ((1 + builders(self.topology, run)) * units.lane.itemsize + 12)
         needed += footprint(self.topology, units.lane, False) * cuts
         needed += (100 * slots + 80 * size) * (cuts and self.penalties is not None)
         run.require_memory(needed, "this descent")
-        self._used, self._rows = needed, edge_rows(self.topology)
+        allowed = allowance(self.topology, costs.model.n_labels, units.lane)
+        self._ledger, self._rows = Ledger(run, needed, allowed), edge_rows(self.topology)
         self._cutter: Cutter | None = None
         self._score: Number | None = None  # the model's energy, where it is known
         self._awake: Array | None = None  # the sites that a sweep might change; None for all
@@ -94,7 +95,7 @@ class Descent:
         if move.kind == SWAP and not np.count_nonzero((self.labels == move.alpha) | (self.labels == move.beta)):
             return False
         cutter = self._cutter = self._cutter or Cutter(
-            self.topology, self._rows, self.sites, self.pairs, self.penalties, self.units, self.run, self._used
+            self.topology, self._rows, self.sites, self.pairs, self.penalties, self.units, self._ledger
         )
         side, in_full = (yield from cutter.cut(move, recurs)), move.is_expansion
         if move.is_expansion and not np.count_nonzero(side):
@@ -138,16 +139,9 @@ class Descent:
 
     @cached_property
     def _screen(self) -> Screen | None:
-        count = self.sites.n_labels
-        if not (isinstance(self.pairs, Distances) and self.penalties is None and Screen.pays(self.topology, count)):
+        if not isinstance(self.pairs, Distances) or self.penalties is not None:
             return None
-        used = self._used + Screen.footprint(self.topology, count, self.units)
-        try:
-            self.run.require_memory(used, "all expansions at once")
-        except TooLargeError:
-            return None
-        self._used = used
-        return Screen(self.topology, self.sites, self.pairs, self.units, self.run, used)
+        return Screen.if_it_pays(self.topology, self.sites, self.pairs, self.units, self._ledger)
 
     @cached_property
     def _around(self) -> Lattice | Web:

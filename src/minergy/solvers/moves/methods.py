@@ -63,7 +63,7 @@ class Descending(Solver):
             return
         labels = None if job.init is None else costs.allowed(job.init)
         if labels is None and not isinstance(self, Icm):
-            labels = yield from ticking(from_messages(costs, job.run))
+            labels = yield from from_messages(costs, job.run)
         units, cycles = costs.units_for(labels), count() if self.cycles is None else iter(range(self.cycles))
         if units.repair:
             labels = yield from ticking(_repair(Descent(costs, units, job.run, True), labels))

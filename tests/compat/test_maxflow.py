@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -265,6 +266,41 @@ def test_a_swap_of_unused_labels_changes_nothing_and_bad_steps_are_refused():
         fastmin.abswap_grid_step(0, 1, unary, binary, labels.T)
     with pytest.raises(ValueError, match=r"unary\[1, 2, 0\] is nan"):
         fastmin.abswap_grid_step(0, 1, np.where(np.arange(18).reshape(2, 3, 3) == 15, np.nan, unary), binary, labels)
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 2**58, np.uint8(12)], ids=str)
+def test_a_swap_is_the_best_for_any_shape_layout_and_table(scale):
+    for seed in range(12):
+        rng, shape = np.random.default_rng(seed), [(2, 3), (5,), (2, 1, 3)][seed % 3]
+        unary, binary = rng.integers(0, 20, (*shape, 4)), rng.integers(0, 12, (4, 4)) * (1 - np.eye(4, dtype=int))
+        unary, binary = (np.asfortranarray(costs.astype(type(scale)) * scale) for costs in (unary, binary))
+        labels, pair = np.asfortranarray(rng.integers(0, 4, shape), np.uint8), rng.integers(0, 4, 2).tolist()
+        moves = itertools.product(*(pair if x in pair else [x] for x in labels.ravel().tolist()))
+        energy_of = partial(fastmin.energy_of_grid_labeling, unary, binary)
+        best = min(float(energy_of(np.reshape(x, shape))) for x in moves)
+        fastmin.abswap_grid_step(*pair, unary, binary, labels)
+        assert float(energy_of(labels)) == pytest.approx(best)
+
+
+def test_a_swap_reads_only_what_it_can_change():
+    """So huge costs elsewhere cannot swamp its own."""
+    unary, binary = np.full((4, 4), np.nan), np.full((4, 4), 1e30)
+    unary[:2, :2], binary[:3, :3] = [[1e-3, 0], [0, 3e-3]], 2e-3 * (1 - np.eye(3))
+    labels = np.array([0, 1, 2, 3])
+    assert fastmin.abswap_grid_step(0, 1, unary, binary, labels)[0] == pytest.approx(3e-3)
+    assert labels.tolist() == [0, 0, 2, 3]
+
+
+def test_labels_too_narrow_for_the_answer_are_refused():
+    unary, binary, labels = np.arange(200, 0, -1)[None], 1 - np.eye(200), np.zeros(1, np.int8)
+    for call in (
+        partial(fastmin.aexpansion_grid_step, 199, unary, binary),
+        partial(fastmin.abswap_grid_step, 0, 199, unary, binary),
+        partial(fastmin.aexpansion_grid, unary, binary, None),
+    ):
+        with pytest.raises(InputError, match="int8, which cannot hold label 199"):
+            call(labels)
+    assert labels.tolist() == [0]
 
 
 def test_steps_make_the_best_move():

@@ -1,12 +1,11 @@
 """The one way in which the drop-ins run expansion and swap."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from minergy._arrays import INT64_MAX, Array, Number
-from minergy.errors import InfeasibleError, InputError
+from minergy.errors import InfeasibleError
 from minergy.model import Model
 from minergy.solvers import minimize
 from minergy.solvers.base import Solver
@@ -25,10 +24,7 @@ def descend(model: Model, solver: Solver, init: Array | None) -> Array:
 
 def move_once(model: Model, labels: Array, move: Move) -> Descent:
     """Overwrite `labels` by the best that one move reaches."""
-    for name, label in ("alpha", move.alpha), ("beta", move.beta):
-        if not (isinstance(label, Integral) and 0 <= int(label) < model.n_labels):
-            raise InputError(f"{name} is {label!r}; it must be a label from 0 to {model.n_labels - 1}")
-    descent = make_one(model, model.checked_labels(labels, "labels"), Move(*map(int, move)))
+    descent = make_one(model, model.checked_labels(labels, "labels"), move)
     labels[...] = descent.labels
     return descent
 

@@ -25,3 +25,10 @@ def test_the_graph_lasts_as_long_as_its_grid():
     del grid
     gc.collect()
     assert graph() is None
+
+
+def test_a_solid_mask_must_be_sparser_than_a_thin_one():
+    rows = np.indices((1, 200, 200))[1]
+    assert mask_graph(mg.Grid(rows.shape, mask=rows % 10 == 0)) is not None
+    assert mask_graph(mg.Grid(rows.shape, mask=rows < 20)) is None
+    assert mask_graph(mg.Grid(rows.shape, mask=rows < 10)) is not None

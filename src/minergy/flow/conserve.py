@@ -174,11 +174,12 @@ def conserve(tails: Array, heads: Array, flow: Array, excess: Array, balance: Ar
     excess, balance : one entry per node, as the engine holds them after `solve`.
     """
     tails, heads, balance = (for_kernel(values, np.int64) for values in (tails, heads, balance))
-    p = _Pseudoflow(tails, heads, flow, excess.astype(np.int64), balance, np.ones(len(excess), bool))
+    is_off = (excess > balance.clip(min=0)) | (excess < balance.clip(max=0))
+    p = _Pseudoflow(tails, heads, flow, excess.astype(np.int64), balance, is_off)
     for sweep in range(SWEEPS):
         for start in range(0, len(flow), BUDGET):
             _sweep(p, start, min(start + BUDGET, len(flow)), sweep % 2 == 1)
-        if not p.is_off.any():
+        if not is_off.any():
             return
     _return_surplus(tails, heads, flow, p.excess - np.maximum(balance, 0))
     _return_surplus(heads, tails, flow, np.minimum(balance, 0) - p.excess)

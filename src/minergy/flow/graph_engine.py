@@ -11,6 +11,7 @@ from minergy.flow import bulk, eibfs
 from minergy.flow.engine import Engine
 from minergy.flow.forests import BUCKET, FOREST, NODE, NONE, State
 from minergy.flow.push_relabel import lighter_side, push_relabel
+from minergy.topology.geometry import changes
 from minergy.topology.graph import NEIGHBOUR, Graph
 
 BUDGET = 2_000_000  # arcs between yields: a tenth of a second if every one misses the cache
@@ -23,13 +24,6 @@ DIRECTED = 0.2  # the share of one-way edges above which push-relabel takes the 
 REPLANT, STRUGGLING = 2, 3  # orphans per node at which an update starts afresh, and push-relabel takes over
 HUB = 1000  # a degree that shortens paths so much that push-relabel needs few rounds, and takes over sooner
 CACHED = 2**16  # nodes, beyond which an orphan among hubs misses the cache and costs three times as much
-
-
-def last_of_equals(ordered: Array) -> Array:
-    """True where a sorted vector holds a value for the last time. `np.unique` takes several times as long."""
-    last = np.empty(len(ordered), bool)
-    last[:-1], last[-1:] = ordered[:-1] != ordered[1:], True
-    return last
 
 
 class GraphEngine(Engine):
@@ -126,7 +120,7 @@ class GraphEngine(Engine):
                     goal = eibfs.SOURCE  # the forests cannot meet any more, and this is the one that callers want
         elif pending:
             (nodes := np.concatenate(pending)).sort()
-            eibfs.update(state, nodes[last_of_equals(nodes)])
+            eibfs.update(state, nodes[changes(nodes)])  # np.unique takes several times as long
         budget = min(BUDGET, n + len(ends) + 10_000)
         while (status := eibfs.search(state, goal, budget)) != eibfs.DONE:
             yield

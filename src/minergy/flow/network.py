@@ -26,10 +26,10 @@ from minergy.errors import InfeasibleError, InputError
 from minergy.flow.cut import Cut
 from minergy.flow.dynamic import Change, DynamicProblem, compact_type
 from minergy.flow.engines import require_room
-from minergy.flow.graph_engine import last_of_equals
 from minergy.flow.parametric import thresholds
 from minergy.flow.problem import edge_rows, real_edges
 from minergy.topology.base import Topology, check_topology
+from minergy.topology.geometry import changes
 from minergy.topology.masked import MaskGraph, mask_graph, per_edge, per_site
 
 _RULE = "a capacity must be 0 or more (a Model takes negative weights)"
@@ -298,10 +298,10 @@ def _checked_places(places: ArrayLike, name: str, shape: tuple[int, ...]) -> Arr
 def _checked_change(places: Array, real: Array | None, **given: ArrayLike | None) -> tuple[Array, list[Any]]:
     """The places that take part, once each, and the last values given for them. None stays None."""
     flat = places.reshape(-1)
-    kept = flat.argsort(kind="stable")
+    kept = flat.argsort(kind="stable")[::-1]
     if real is not None:
         kept = kept[real.reshape(-1)[kept]]
-    kept = kept[last_of_equals(flat[kept])]
+    kept = kept[changes(flat[kept])][::-1]
     parts: list[Array | None] = []
     for name, part in given.items():
         if part is not None:

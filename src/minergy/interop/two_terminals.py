@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, Number, magnitude
+from minergy._arrays import Array, Number
 from minergy._run import Status
 from minergy._show import Rows, cut_rows, html_table
 from minergy.errors import InfeasibleError, InputError, TooLargeError
 from minergy.flow import Cut, Network
 from minergy.interop.named import GraphWithNames, is_networkx, read_graph
 from minergy.topology import Graph, sparse_graph
+from minergy.topology.sums import totals
 
 
 class _Posed(NamedTuple):
@@ -182,18 +183,8 @@ def _network(graph: Graph, forward: Array, reverse: Array, s: int, t: int) -> Ne
     values = np.r_[forward[outer], reverse[outer]]
     leaving, entering = (starts == s) & (stops != s), (stops == t) & (starts != t)
     # An arc straight from s to t is in every cut, as are equal terminal capacities at s.
-    supply = _totals(np.where(stops == t, s, stops)[leaving], values[leaving], graph.n)
-    demand = _totals(starts[entering], values[entering], graph.n)
+    supply = totals(np.where(stops == t, s, stops)[leaving], values[leaving], graph.n, "parallel edges at the source")
+    demand = totals(starts[entering], values[entering], graph.n, "parallel edges at the sink")
     edges = graph.edges.take(inner, axis=0)
     rest = GraphWithNames(graph.names, edges) if isinstance(graph, GraphWithNames) else Graph(graph.n, edges)
     return Network(rest, capacity=forward[inner], reverse=reverse[inner], source=supply, sink=demand)
-
-
-def _totals(nodes: Array, values: Array, n: int) -> Array:
-    dtype = np.float64 if values.dtype.kind == "f" else np.int64
-    wide = dtype is np.int64 and magnitude(values) * len(values) >= 2**63
-    totals = np.zeros(n, object if wide else dtype)
-    np.add.at(totals, nodes, values.astype(totals.dtype))
-    if wide and max(totals) >= 2**63:
-        raise TooLargeError("parallel edges at the source or the sink add up beyond 64 bits; use floats")
-    return totals.astype(dtype)

@@ -33,7 +33,7 @@ class Spread(Term):
     """
 
     def __init__(self, cliques: Iterable[ArrayLike], weights: ArrayLike = 1) -> None:
-        if not isinstance(cliques, Iterable):
+        if not np.iterable(cliques):
             raise InputError(f"cliques is {cliques!r}; it must be a list of lists of sites")
         if type(cliques) is np.ndarray and cliques.ndim == 2 and cliques.size and cliques.dtype != bool:
             members, sizes = [as_indices(cliques, "cliques", 0, 2**62).ravel()], [cliques.shape[1]] * len(cliques)

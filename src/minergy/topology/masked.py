@@ -18,6 +18,7 @@ from minergy.topology.graph import MAX_EDGES, Graph
 from minergy.topology.grid import Grid
 
 FILL = 1 / 8  # a site of a graph takes 3 times as long as one of a grid in an easy cut, and 25 times in a hard one
+SOLID = 0.9  # the share of its sites' neighbours from which a mask has hard cuts, and may fill only half as much
 LEAST = 1 << 12  # on smaller grids nothing is gained
 
 
@@ -100,9 +101,19 @@ def mask_graph(topology: Topology) -> MaskGraph | None:
     count = int(np.count_nonzero(topology.mask))
     if count > FILL * topology.size or count * len(topology.steps) > MAX_EDGES:
         return None
+    if 2 * count > FILL * topology.size and _is_solid(topology, topology.mask):
+        return None
     require_memory(count * (12 + 32 * len(topology.steps)), "the graph of this mask")
     graph = _MADE[topology] = MaskGraph(copy.copy(topology))  # the grid itself would never be let go
     return graph
+
+
+def _is_solid(grid: Grid, mask: Array) -> bool:
+    """Whether a sample of the mask's sites has nearly all its neighbours there."""
+    sites = np.flatnonzero(mask)
+    sample = sites[np.arange(512) * (2**31 - 1) % len(sites)]  # a prime stride is out of step with any stripes
+    slots = np.add.outer(np.flatnonzero(grid.steps) * grid.size, sample)
+    return bool(np.count_nonzero(grid.edge_ends(slots.ravel())[1] >= 0) > SOLID * slots.size)
 
 
 def per_site(topology: Topology, values: Array, outside: float = 0) -> Array:

@@ -60,6 +60,17 @@ def test_real_labels_with_a_mask_a_time_limit_and_bad_input():
             minimize_real_labels(grid, **{"least": least, "low": 0, "high": 1, "gap": 0.1} | change)
 
 
+@pytest.mark.parametrize("unit", [1, 2.0**-60])
+@pytest.mark.parametrize(("pairwise", "optimum"), [(mg.Linear(), 0.32), (mg.Quadratic(), 2 / 9)])
+def test_real_labels_in_a_range_that_stands_for_all_numbers(pairwise, optimum, unit):
+    def least(sites, start, end):
+        return (np.clip(sites, start / unit, end / unit) - sites) ** 2
+
+    weight = 0.4 / unit**pairwise.power
+    result = minimize_real_labels(mg.Grid(2), least, -1e12 * unit, 3e15 * unit, pairwise, weight, gap=0.01)
+    assert result.energy - 0.01 <= result.bound <= optimum <= result.energy + 1e-15
+
+
 def test_real_labels_need_few_rounds_around_a_smooth_minimum():
     def least(sites, start, end):
         return (np.clip(sites, start, end) - sites) ** 2

@@ -107,6 +107,33 @@ def _times(weight: Any, amount: Any) -> Any:
 
 
 @inline
+def _last_below(cells: Cells, cell: int, stop: int, level: Any) -> int:
+    while cell + 1 < stop and _span(cells, cell + 1)[0] < level:
+        cell += 1
+    return cell
+
+
+@inline
+def _slopes(pairs: Pairs, cells: Cells, edge: int, at_tail: Array, at_head: Array) -> None:
+    """What each step up a column costs beyond its arcs to the other column's lower nodes.
+
+    That is its cost beside the highest of those. Taking the arcs off one by one would leave the rounding of far cells.
+    """
+    u, v = pairs.tails[edge], pairs.heads[edge]
+    a0, a1, b0, b1 = cells.first[u], cells.first[u + 1], cells.first[v], cells.first[v + 1]
+    below = b0
+    for a in range(a0 + 1, a1):
+        below = _last_below(cells, below, b1, _span(cells, a)[0])
+        head = _span(cells, below)
+        at_tail[a] = _cost(pairs, edge, _span(cells, a), head) - _cost(pairs, edge, _span(cells, a - 1), head)
+    below = a0
+    for b in range(b0 + 1, b1):
+        below = _last_below(cells, below, a1, _span(cells, b)[0])
+        tail = _span(cells, below)
+        at_head[b] = _cost(pairs, edge, tail, _span(cells, b)) - _cost(pairs, edge, tail, _span(cells, b - 1))
+
+
+@inline
 def _share(costs: Array, slopes: Array, start: int, stop: int, weight: Any) -> None:
     """Add up a column's slopes, and weigh them only once they are 0 at their least: inf must not cancel."""
     slopes[start] = lowest = 0
@@ -131,11 +158,7 @@ def link(
         a0, a1, b0, b1 = cells.first[u], cells.first[u + 1], cells.first[v], cells.first[v + 1]
         known, last_known = (old.first[edge], old.first[edge + 1]) if old.first.size else (0, 0)
         if writing:
-            foot, base = _span(cells, a0), _span(cells, b0)
-            for a in range(a0 + 1, a1):
-                at_tail[a] = _cost(pairs, edge, _span(cells, a), base) - _cost(pairs, edge, _span(cells, a - 1), base)
-            for b in range(b0 + 1, b1):
-                at_head[b] = _cost(pairs, edge, foot, _span(cells, b)) - _cost(pairs, edge, foot, _span(cells, b - 1))
+            _slopes(pairs, cells, edge, at_tail, at_head)
         near, straight = b0 + 1, pairs.reach[edge] - 1
         for a in range(a0 + 1, a1 if weight else 0):
             under, over = _span(cells, a - 1), _span(cells, a)
@@ -152,8 +175,8 @@ def link(
                     along = both if over[0] > right[0] else both - both
                     if over[0] == right[0]:
                         along = min(max(rise, along), both)
-                    at_tail[a] -= along
-                    at_head[b] -= both - along
+                        at_tail[a] -= along
+                        at_head[b] -= both - along
                     tail, head = a - u - 1, b - v - 1
                     room, back, flow = _times(weight, along), _times(weight, both - along), both - both
                     while known < last_known and (old.ends[known, 0], old.ends[known, 1]) < (tail, head):

@@ -23,7 +23,7 @@ from minergy.topology.base import Topology, check_topology
 Least = Callable[[Array, Array, Array], ArrayLike]
 
 _LINEAR = Linear()
-_FINEST = 2.0**-40  # of a cell, relative to its ends
+_FINEST, _FINEST_AT_ZERO = 2.0**-40, 2.0**-120  # the width of a cell, relative to its ends and to its site's range
 
 
 def minimize_real_labels(
@@ -46,7 +46,7 @@ def minimize_real_labels(
     topology, weights : as in `Model`. Weights are finite and not negative.
     least : `least(sites, start, end)` takes three vectors, and returns for each flat site its least unary cost
         from `start` to `end`. A lower bound will do if it becomes exact as the interval shrinks to a point.
-    low, high : the range of the labels; scalars or one value per site.
+    low, high : the range of the labels; scalars or one value per site. Each doubling of it costs a round.
     pairwise : `Linear()` or `Quadratic()`.
     gap : stop once energy - bound is at most this. A smooth minimum needs about 1 / sqrt(gap) cells a site.
         `Quadratic()` joins each of them to all of a neighbour's, so under it a small gap is dear.
@@ -95,7 +95,7 @@ class _Search:
         topology = columns.model.topology
         self.columns, self.least, self.cells, self.everyone = columns, least, cells, np.arange(topology.size)
         self.inside = np.ones(topology.size, bool) if topology.mask is None else topology.mask.ravel()
-        self.finest = _FINEST * abs(np.r_[cells.start, cells.end]).max(initial=0)
+        self.floor = _FINEST_AT_ZERO * (cells.end - cells.start)
         self.costs, self.chosen = self._costs(cells), self.everyone
         self.labels, self.energy, self.bound = cells.start, math.inf, -math.inf
         self._take_stock()
@@ -150,7 +150,8 @@ class _Search:
         """
         cells, sites, widths = self.cells, self.cells.sites, self.cells.end - self.cells.start
         width = widths[self.chosen]
-        wanted = (width > self.finest) & self.inside & (self.blame > gap / (2 * len(width)))
+        finest = np.maximum(_FINEST * abs(cells.start[self.chosen]), self.floor)
+        wanted = (width > finest) & self.inside & (self.blame > gap / (2 * len(width)))
         finer = np.bincount(sites, 1.5 * widths < width[sites], len(width))
         near = abs(np.arange(len(sites)) - self.chosen[sites]) <= 2 * finer[sites] + 2
         split = np.flatnonzero(wanted[sites] & near & (1.5 * widths > width[sites]))

@@ -60,6 +60,20 @@ def test_a_function_that_is_not_submodular_is_exposed():
         minimize_submodular(lambda members: members.sum() ** 2 - 4 * members.sum(), 5)
 
 
+@pytest.mark.parametrize("seed", [15, 23, 53])
+def test_a_contradiction_with_a_much_earlier_order_is_exposed(seed):
+    rng, n = np.random.default_rng(seed), 120
+    weights, prices = np.triu(rng.random((n, n)) * (rng.random((n, n)) < 0.1), 1), rng.normal(0, 2, n)
+    weights[[0, 1, 2], [3, 4, 5]] = -0.5
+
+    def cuts(order):
+        pairs = (weights + weights.T)[np.ix_(order, order)]
+        return np.r_[0, np.cumsum(prices[order] + np.triu(pairs).sum(axis=1) - np.tril(pairs).sum(axis=1))]
+
+    with pytest.raises(ValueError, match="not submodular"):
+        minimize_submodular(cuts, n, chained=True)
+
+
 def test_limits_are_honoured():
     function = concave_sum(3, 40)
     assert minimize_submodular(function, 40, time_limit=0).status == "time_limit"

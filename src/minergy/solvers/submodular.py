@@ -30,8 +30,6 @@ SetFunction = Callable[[Array], Any]
 PRECISION = 1e-9
 NOISE = 1e-6
 """Breaches of submodularity below this share of the largest value could be the function's own rounding."""
-RECENT = 16
-"""Vertices that are checked against each order. Checking all would take longer than the method itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,10 +284,11 @@ class _Corral:
         return np.where(np.abs(self.point) > gap, -np.sign(self.point), 0)
 
     def check(self, order: Array, values: Array, oracle: _Oracle) -> None:
-        """Refuse the function if `point` or a recent vertex exceeds it on a prefix of this order."""
-        allowed = values[1:] - values[0] + NOISE * oracle.largest
-        if (np.vstack([self.point, self.vertices[-RECENT:]]).take(order, axis=1).cumsum(axis=1) > allowed).any():
-            excess = self.vertices[:, order].cumsum(axis=1) - allowed
+        """Refuse the function if a vertex exceeds it on a prefix of this order."""
+        sums = self.vertices.take(order, axis=1)
+        np.cumsum(sums, axis=1, out=sums)
+        if (sums.max(axis=0) > values[1:] - values[0] + NOISE * oracle.largest).any():
+            excess = sums - (values[1:] - values[0])
             k, last = np.unravel_index(excess.argmax(), excess.shape)
             oracle.expose(self.orders[k], self.vertices[k], order[: last + 1])
 

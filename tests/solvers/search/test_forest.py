@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import minergy as mg
 from minergy.solvers.search import elimination, forest
+from tests.promises.test_calls import peak_bytes
 from tests.solvers.test_promises import check_result
 
 
@@ -24,6 +27,7 @@ def random_forest(rng):
 
 def test_forests_agree_with_tables(monkeypatch):
     monkeypatch.setattr(forest, "BUDGET", 10_000)
+    monkeypatch.setattr(forest, "BLOCK", 4)
     models = [random_forest(np.random.default_rng(seed)) for seed in range(400)]
     results = [mg.minimize(model, "elimination") for model in models]
     monkeypatch.setattr(elimination, "count_entries", lambda *_: np.inf)
@@ -41,3 +45,29 @@ def test_a_chain_with_many_labels_needs_no_tables():
 def test_a_cycle_beside_a_lone_site_is_no_forest():
     model = mg.Model(mg.Graph(4, [(0, 1), (1, 2), (2, 0)]), [[0, 1], [0, 3], [0, 2], [1, 0]], weights=-2)
     check_result(model, mg.minimize(model, "elimination"), exact=True)
+
+
+@pytest.mark.parametrize("huge", [2.0**60, 2**60])
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_huge_cost_that_cannot_be_avoided_leaves_the_small_ones_their_say(huge, is_fixed):
+    unary = np.random.default_rng(0).integers(0, 9, (30, 3)).astype(type(huge))
+    unary[[0, -1]] = 0
+    fixed = np.r_[2, np.full(28, -1), 1] if is_fixed else None
+    plain = mg.Model(mg.Grid(30), unary.copy(), [[0, 2, np.inf], [3, 0, 1], [2, 4, 0]], fixed=fixed)
+    unary[0], unary[-1] = huge, -huge
+    result, best = mg.minimize(plain.replace(unary=unary), "elimination"), mg.minimize(plain, "elimination").energy
+    assert result.bound <= best == plain.energy(result.labels)
+
+
+def test_few_allowed_labels_fit_in_little_memory():
+    unary = np.where(np.arange(500) < 3, np.random.default_rng(0).integers(0, 9, (2000, 500)), np.inf)
+    model = mg.Model(mg.Grid(2000), unary, mg.Linear())
+    best = mg.minimize(model.replace(unary=unary[:, :3]), "elimination").energy
+    assert mg.minimize(model, "elimination", memory_limit=4e6).energy == best
+
+
+def test_fixed_sites_keep_to_the_memory_limit():
+    model = mg.Model(mg.Grid(4000), np.zeros((4000, 1000), np.int8), fixed=np.arange(4000) % 9 // 8 - 1)
+    solve = partial(mg.minimize, model, "elimination", memory_limit=3.5e7)
+    solve()
+    assert peak_bytes(solve) < 3.5e7

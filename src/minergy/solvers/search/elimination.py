@@ -17,7 +17,7 @@ from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, largest_cost, overflow_obstacle, ticking
 from minergy.solvers.search.buckets import eliminate, make_plan
 from minergy.solvers.search.domains import Domains
-from minergy.solvers.search.forest import Forest, count_entries, find_forest, solve_forest
+from minergy.solvers.search.forest import Forest, count_entries, find_forest, footprint, solve_forest
 from minergy.solvers.search.ordering import Order, choose_order
 from minergy.solvers.search.tables import Lists, Tables
 from minergy.solvers.search.undecided import Undecided, undecided
@@ -71,7 +71,9 @@ class Elimination(Solver):
         if is_mostly_open and not model.terms and not _is_wide(model):
             forest = yield from find_forest(model, run)
             if forest is not None and count_entries(model, forest) <= self.max_entries:
-                return forest
+                is_too_large = footprint(model, forest) > (run.memory_limit or math.inf)
+                if not (is_too_large and model.unary_extent.infinite):  # else tables of the allowed labels may fit
+                    return forest
         domains = Domains(model)
         if _holds_square(model, domains.variable.reshape(model.topology.shape) >= 0, side):
             return None
@@ -91,8 +93,9 @@ class Elimination(Solver):
             labels, negative = yield from ticking(_solve_tables(*found, job.run))
         if (energy := model.score(labels)) == math.inf:
             raise InfeasibleError("infeasible: every labelling is forbidden by some edge or factor; allow more")
-        exact = model.integral and (isinstance(energy, int) or abs(energy) < 2**53)
-        rounding = 0 if exact else 2.0**-40 * (abs(energy) - 2 * negative)  # more where negative costs cancel others
+        reach = abs(energy) - 2 * negative  # of the partial sums: more where negative costs cancel others
+        is_exact = isinstance(energy_range(model), int) or (model.integral and reach < 2**53)
+        rounding = 0 if is_exact else 2.0**-40 * reach
         yield Step(labels, energy, energy - rounding, optimal=True, scored=True)
 
 
@@ -102,8 +105,11 @@ def _solve_tables(part: Undecided, order: Order, run: Run) -> Generator[None, No
     run.require_memory(plan.footprint + 24 * int(part.entries.sum()), "elimination")
     yield
     tables = yield from part.tables(object if wide else np.float64)
+    least = [np.minimum.reduceat(items, first[:-1]) for first, items in (tables.unary, tables.entries)]
+    if not wide:  # a huge cost that a site cannot avoid would round away those of others
+        with np.errstate(over="ignore"):
+            tables.unary.items[:] -= np.repeat(np.where(least[0] < np.inf, least[0], 0), part.domains.sizes)
     choices = yield from eliminate(plan, _in_64_bits(tables) if wide else tables)
-    least = (np.minimum.reduceat(items, first[:-1]) for first, items in (tables.unary, tables.entries))
     return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least))
 
 

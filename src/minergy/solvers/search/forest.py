@@ -16,8 +16,7 @@ from minergy._run import Run
 from minergy.model import Distance, Model
 from minergy.model.costs import BLOCK, read
 from minergy.solvers.search.domains import edge_blocks
-from minergy.solvers.search.ordering import sweep
-from minergy.solvers.search.tables import Lists, join
+from minergy.solvers.search.tables import join
 
 BUDGET = 1 << 27  # table entries between yields
 
@@ -25,14 +24,15 @@ BUDGET = 1 << 27  # table entries between yields
 class Forest(NamedTuple):
     """The flat sites that take part, and the edges between them, each after all those of its child.
 
-    `flipped` is true where the child is the edge's second end.
+    `real` is true at those edges' slots. An edge's arc is twice its rank among them, plus 1 if its child is its second
+    end.
     """
 
     sites: Array
+    real: Array
     children: Array
     parents: Array
-    slots: Array
-    flipped: Array
+    arcs: Array
     weights: Array
 
 
@@ -60,20 +60,47 @@ def find_forest(model: Model, run: Run) -> Generator[None, None, Forest | None]:
             return None
         found.append(np.broadcast_to(weights, here.shape)[here])
         yield
-    run.require_memory(real.size + 200 * int(size), "elimination")
+    run.require_memory(real.size + 128 * int(size), "elimination")
     slots, sites = np.flatnonzero(real), np.arange(size) if topology.mask is None else np.flatnonzero(topology.mask)
-    ends = np.stack(topology.edge_ends(slots), axis=1).astype(np.int64)
-    ends = ends if topology.mask is None else np.searchsorted(sites, ends)
-    component, turns = yield from sweep(len(sites), Lists(2 * np.arange(count + 1), ends.ravel()))
-    if count + np.count_nonzero(component == np.arange(len(sites))) != len(sites):
-        return None
-    yield
-    flipped = turns[ends[:, 1]] > turns[ends[:, 0]]
-    children, parents = np.where(flipped, ends[:, 1], ends[:, 0]), np.where(flipped, ends[:, 0], ends[:, 1])
-    order = np.full(len(sites) + 2, -1)
-    order[turns[children]] = np.arange(count)
-    order = order[order >= 0][::-1]
-    return Forest(sites, *(x[order] for x in (children, parents, slots, flipped, join(found, np.float64))))
+    ends, (degrees, sums) = np.empty(2 * count, np.int64), np.zeros((2, size), np.int64)
+    for start in range(0, count, BLOCK):
+        yield
+        some = np.stack(topology.edge_ends(slots[start : start + BLOCK]), axis=1).ravel()
+        some = some if topology.mask is None else np.searchsorted(sites, some)
+        ends[2 * start : 2 * (start + BLOCK)] = some
+        np.add.at(degrees, some, 1)
+        np.add.at(sums, some, 2 * start + np.arange(len(some)))
+    children, parents, arcs = np.empty((3, count), np.int64)
+    forest = Forest(sites, real.ravel(), children, parents, arcs, np.empty(count))
+    weights, leaves, done = join(found, np.float64), np.flatnonzero(degrees == 1), 0
+    while len(leaves):
+        yield
+        done, used = _peel(forest, ends, weights, degrees, sums, leaves, done, BLOCK)
+        leaves = leaves[used:]
+    return forest if done == count else None
+
+
+@kernel
+def _peel(
+    forest: Forest, ends: Array, weights: Array, degrees: Array, sums: Array, leaves: Array, done: int, budget: int
+) -> tuple[int, int]:
+    """Take off each leaf, and put its parent in its place. Returns the edges done and the leaves used up.
+
+    `sums` adds up the arcs that start at each site, so at a leaf it is the one that is left.
+    """
+    i, stop = 0, done + budget
+    while i < len(leaves) and done < stop:
+        child = leaves[i]
+        if degrees[child] == 1:
+            arc = sums[child]
+            leaves[i] = parent = ends[arc ^ 1]
+            degrees[child], degrees[parent], sums[parent] = 0, degrees[parent] - 1, sums[parent] - (arc ^ 1)
+            forest.children[done], forest.parents[done] = child, parent
+            forest.arcs[done], forest.weights[done] = arc, weights[arc >> 1]
+            done += 1
+        else:
+            i += 1
+    return done, i
 
 
 def count_entries(model: Model, forest: Forest) -> int:
@@ -83,33 +110,53 @@ def count_entries(model: Model, forest: Forest) -> int:
     return size * (convex * size.bit_length() + (len(forest.weights) - convex) * size)
 
 
-def _beliefs(model: Model, forest: Forest) -> Generator[None, None, Array]:
-    """The unary costs, with inf at the labels that `fixed` rules out."""
-    topology, size = model.topology, model.n_labels
-    beliefs, done = np.empty((len(forest.sites), size)), 0
-    for window in topology.site_blocks(BLOCK // size + 1):
+def footprint(model: Model, forest: Forest) -> int:
+    """About the bytes that it takes to solve it."""
+    size, pairwise = model.n_labels, model.pairwise
+    tables = 0 if isinstance(pairwise, Distance) else 2 if len(pairwise.shape) == 2 else len(forest.arcs)
+    blocks = 8 * min(BLOCK, size * len(forest.sites))
+    return forest.real.size + (8 * size + 100) * len(forest.sites) + 16 * tables * size**2 + blocks
+
+
+def _beliefs(model: Model, forest: Forest) -> Generator[None, None, tuple[Array, float]]:
+    """The unary costs that `fixed` leaves, less each site's least, and the sum of the negative least ones.
+
+    A huge cost that a site cannot avoid would otherwise round away those of all sites between it and the root.
+    """
+    mask, size = model.topology.mask, model.n_labels
+    beliefs, done, negative = np.empty((len(forest.sites), size)), 0, 0.0
+    for window in model.topology.site_blocks(BLOCK // size + 1):
         costs = read(model.unary, window)
-        costs = costs.reshape(-1, size) if topology.mask is None else costs[topology.mask[window]]
-        beliefs[done : (done := done + len(costs))] = costs
+        costs = costs.reshape(-1, size) if mask is None else costs[mask[window]]
+        rows = beliefs[(part := slice(done, done := done + len(costs)))]
+        fixed = np.full(len(costs), -1) if model.fixed is None else model.fixed.flat[forest.sites[part]]
+        chosen, held = costs.argmin(axis=1), np.flatnonzero(fixed >= 0)
+        chosen[held] = fixed[held]
+        least = costs.take(size * np.arange(len(costs)) + chosen)[:, None]
+        if costs.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                np.subtract(costs, least, out=rows, dtype=np.float64)
+        else:  # exact, however far apart they lie
+            np.subtract(costs, least, out=rows, dtype=np.uint64, casting="unsafe")
+        negative += least.clip(max=0).sum(dtype=np.float64)
+        rows[held] = np.inf
+        rows[held, fixed[held]] = 0
         yield
-    if model.fixed is not None:
-        fixed = model.fixed.ravel()[forest.sites, None]
-        beliefs[(fixed >= 0) & (fixed != np.arange(size))] = np.inf
-    return beliefs
+    return beliefs, float(negative)
 
 
 def _pairs(model: Model, forest: Forest) -> Generator[None, None, tuple[Pairs, float]]:
     """The pairwise costs, and the sum of the edges' negative least entries."""
-    size, pairwise, count = model.n_labels, model.pairwise, len(forest.slots)
+    size, pairwise, count = model.n_labels, model.pairwise, len(forest.arcs)
     if isinstance(pairwise, Distance):
         tables = pairwise(np.arange(-size, size), np.array(0))[None, None].astype(np.float64)
         which, starts, stride = np.zeros(count, np.int64), np.full(count, size), -1
         reach = int(np.count_nonzero(tables[0, 0, size + 1 :] < tables[0, 0, 0]))
     else:
         if len(pairwise.shape) == 2:
-            tables, which = np.array([table := read(pairwise), table.T], np.float64), forest.flipped.astype(np.int64)
+            tables, which = np.array([table := read(pairwise), table.T], np.float64), forest.arcs & 1
         else:
-            tables, which = (yield from _own_tables(model, forest)), np.arange(count)
+            tables, which = (yield from _own_tables(model, forest)), forest.arcs >> 1
         starts, stride, reach = which * size**2, size, 0
     low = tables.min(axis=(1, 2))[which] if model.pairwise_extent.low < 0 else np.zeros(count)
     if (repelling := forest.weights < 0).any():
@@ -120,18 +167,17 @@ def _pairs(model: Model, forest: Forest) -> Generator[None, None, tuple[Pairs, f
 
 
 def _own_tables(model: Model, forest: Forest) -> Generator[None, None, Array]:
-    """Each edge's table, with the child's label first."""
+    """The edges' tables in the order of their slots, each with the child's label first."""
     assert not isinstance(model.pairwise, Distance)
-    tables = np.empty((len(forest.slots), model.n_labels, model.n_labels))
-    numbers = np.full(model.topology.edge_shape, -1)
-    numbers.flat[forest.slots] = np.arange(len(tables))
+    tables, done = np.empty((len(forest.arcs), model.n_labels, model.n_labels)), 0
+    real, flipped = forest.real.reshape(model.topology.edge_shape), np.empty((len(tables), 1, 1), bool)
+    flipped[forest.arcs >> 1, 0, 0] = forest.arcs & 1
     for block in edge_blocks(model):
-        edges, costs = numbers[block.slots], read(model.pairwise, block.slots)
-        for flipped, view in enumerate((costs, costs.swapaxes(-1, -2))):
-            chosen = edges >= 0
-            chosen[chosen] = forest.flipped[edges[chosen]] == flipped
-            tables[edges[chosen]] = view[chosen]
         yield
+        costs = read(model.pairwise, block.slots)[real[block.slots]]
+        part = slice(done, done := done + len(costs))
+        tables[part] = costs
+        np.copyto(tables[part], costs.swapaxes(1, 2), where=flipped[part])
     return tables
 
 
@@ -196,13 +242,10 @@ def _downward(forest: Forest, pairs: Pairs, beliefs: Array, choices: Array, star
 
 def solve_forest(model: Model, forest: Forest, run: Run) -> Generator[None, None, tuple[Array, float]]:
     """Optimal labels, the lowest on ties, and the sum of all terms' negative least entries."""
-    size, count = model.n_labels, len(forest.slots)
-    tables = 0 if isinstance(model.pairwise, Distance) else 2 if len(model.pairwise.shape) == 2 else count
-    run.require_memory((8 * size + 100) * len(forest.sites) + 16 * tables * size**2, "elimination")
-    beliefs = yield from _beliefs(model, forest)
-    pairs, negative = yield from _pairs(model, forest)
-    if model.unary_extent.low < 0:
-        negative += beliefs.min(axis=1).clip(max=0).sum()
+    size, count = model.n_labels, len(forest.arcs)
+    run.require_memory(footprint(model, forest), "elimination")
+    beliefs, at_sites = yield from _beliefs(model, forest)
+    pairs, at_edges = yield from _pairs(model, forest)
     step = BUDGET // (size + 16) ** 2 + 1
     spans = [(start, min(start + step, count)) for start in range(0, count, step)]
     message, best = np.empty(size), np.empty(size + 2, np.int64)
@@ -215,6 +258,4 @@ def solve_forest(model: Model, forest: Forest, run: Run) -> Generator[None, None
         _downward(forest, pairs, beliefs, choices, *span)
     labels = np.full(model.topology.size, -1, np.int32)
     labels[forest.sites] = choices
-    if model.fixed is not None:  # where every label is forbidden, any may have been chosen
-        labels = np.where(model.fixed.ravel() >= 0, model.fixed.ravel(), labels)
-    return labels.reshape(model.topology.shape), negative
+    return labels.reshape(model.topology.shape), at_sites + at_edges

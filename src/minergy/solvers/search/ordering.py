@@ -191,16 +191,10 @@ def _start(sizes: Array, scopes: Lists, turns: Any, room: int, limit: float) -> 
     variables["size"], variables["turn"], variables["work"] = sizes, turns, np.inf
     variables["bits"] = np.floor(np.log2(sizes) * 2**20) / 2**20  # sums of these are exact
     variables["head"] = variables["position"] = -1
-    first, items = (
-        np.zeros(given + count + 2, np.int64),
-        np.empty((end := members + count) + room // 2 + NEAR, np.int64),
-    )
-    first[: given + 1], first[given + 1], items[:members], items[members:end] = (
-        scopes.first,
-        end,
-        scopes.items,
-        np.arange(count),
-    )
+    end = members + count
+    first, items = np.zeros(given + count + 2, np.int64), np.empty(end + room // 2 + NEAR, np.int64)
+    first[: given + 1], first[given + 1] = scopes.first, end
+    items[:members], items[members:end] = scopes.items, np.arange(count)
     tally = np.array([(0, min(math.log2(max(limit, 1)), 62), 0, given, given + 1, end, 0, members, 0)], TALLY)
     ranking = tournament(np.full(count, NEVER))
     return State(variables, np.empty(room, ARC), np.zeros(room, np.int64), ranking, tally, first, items)
@@ -239,7 +233,7 @@ def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, No
     by_fill = yield from greedy_order(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill
-    component, turns = yield from sweep(len(sizes), scopes)
+    component, turns = yield from _sweep(len(sizes), scopes)
     yield
     swept = yield from greedy_order(sizes, scopes, turns, limit)
     better = (np.bincount(component, swept.work) < np.bincount(component, by_fill.work))[component]
@@ -274,7 +268,7 @@ def _links(count: int, scopes: Lists) -> Generator[None, None, Lists]:
     return Lists(first, np.append(leaders, others)[places])
 
 
-def sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array]]:
+def _sweep(count: int, scopes: Lists) -> Generator[None, None, tuple[Array, Array]]:
     """Each variable's component, and its turn from 2 on, in the order of Cuthill and McKee: fewest neighbours first."""
     first, neighbours = yield from _links(count, scopes)
     degrees = np.diff(first)

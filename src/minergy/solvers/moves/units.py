@@ -27,7 +27,7 @@ from minergy.topology import Graph, Grid
 from minergy.topology.base import Window
 
 MANY_LABELS = 16
-"""From so many on, a descent starts from messages, and on a small model tries all expansions in one cut."""
+"""From so many on, a descent starts from messages, and on a small model tries many expansions in one cut."""
 
 
 class Units(NamedTuple):

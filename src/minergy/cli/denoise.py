@@ -12,6 +12,7 @@ from minergy.cli.shell import (
     connectivity_option,
     solver_option,
     spacing_option,
+    tolerance_option,
 )
 
 
@@ -33,6 +34,7 @@ from minergy.cli.shell import (
 @connectivity_option
 @spacing_option
 @solver_option
+@tolerance_option
 @common_options
 def denoise(
     image: str,

@@ -93,6 +93,9 @@ memory_option = click.option("--memory-limit", type=Bytes(), help="The most memo
 solver_option = click.option(
     "--solver", default="auto", show_default=True, metavar="NAME", help="`minergy info` lists the choices."
 )
+tolerance_option = click.option(
+    "--tolerance", type=click.FloatRange(0), metavar="GAP", help="Work on until the gap is this small, such as 0.01."
+)
 spacing_option = click.option(
     "--spacing", callback=lengths, metavar="A,B,C", help="The voxel's size, in place of the file's."
 )
@@ -123,9 +126,13 @@ class Job:
     options : the keywords to pass to `minimize`, `Network.solve` or a task.
     """
 
-    def __init__(self, time_limit: float | None, threads: int | None, as_json: bool, quiet: bool) -> None:
+    def __init__(
+        self, time_limit: float | None, threads: int | None, as_json: bool, quiet: bool, tolerance: float | None = None
+    ) -> None:
         self.stage = "reading"
         self.options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": self._note}
+        if tolerance is not None:  # without one, a task follows its own plan
+            self.options["tolerance"] = tolerance
         self._as_json, self._quiet = as_json, quiet
         self._figures, self._announced = "", False
         self._finished, self._cleanup = threading.Event(), ExitStack()

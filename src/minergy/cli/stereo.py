@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option, solver_option
+from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_option, solver_option, tolerance_option
 
 
 @click.command()
@@ -18,6 +18,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_o
 @click.option("--cap", default=4, show_default=True, help="The step beyond which a jump costs no more.")
 @click.option("--exact", is_flag=True, help="Find the global optimum of the energy without a cap.")
 @solver_option
+@tolerance_option
 @memory_option
 @common_options
 def stereo(

@@ -44,6 +44,24 @@ def test_annealing_finds_the_optimum_of_a_narrow_strip(shape, size, smoothness):
     assert optimum.energy <= result.energy <= 1.02 * optimum.energy
 
 
+def test_heavy_noise_gets_a_bound_and_proven_sites():
+    image, blur, _ = scanned(np.random.default_rng(2), PRINT[4:10], np.ones((3, 3)), 0.25)
+    result, best = deconvolve(image, blur), minimize(deconvolve_model(image, blur), tolerance=0)
+    assert (result.solver, best.status) == ("anneal+qpbo", "optimal")
+    assert 0.8 * best.energy < result.bound <= best.energy <= result.energy
+    assert result.proven.mean() > 0.3
+
+
+@pytest.mark.parametrize(("taps", "status"), [(7, "optimal"), (25, "converged")])
+def test_a_bar_code_is_proven_under_a_short_blur_and_annealed_under_a_long_one(taps, status):
+    rng = np.random.default_rng(3)
+    bars = np.repeat(rng.random(60) < 0.5, 8)
+    image, blur, _ = scanned(rng, bars, np.ones(taps), 0.03)
+    result = deconvolve(image, blur, tones=(0, 1))
+    assert (result.status, result.solver == "anneal") == (status, status != "optimal")
+    assert result.energy <= deconvolve_model(image, blur, tones=(0, 1)).energy(bars)
+
+
 @pytest.mark.parametrize("value", [0, -5, 1e30])
 def test_a_flat_image_has_one_tone(value):
     assert not deconvolve(np.full((5, 6), value), np.ones((3, 3))).labels.any()

@@ -5,7 +5,8 @@ the caller knows them, and the only state is what it would cost to flip each sit
 that takes one comparison for sixteen sites.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -15,9 +16,11 @@ from minergy._arrays import Array, for_kernel
 from minergy._jit import inline, kernel, signed, unsigned
 from minergy._jit.vector import LANES, bits, like, load
 from minergy._jit.words import trailing_zeros
+from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import TICK, Job, Solver, Step
+from minergy.solvers.roof.qpbo import Qpbo
 from minergy.topology import Grid
 
 _RUNS, _SWEEPS = 160, 16  # many short runs end far lower than a few long ones
@@ -41,16 +44,26 @@ class _Spins(NamedTuple):
 class Cooling(Solver):
     """Short runs from `temperature` down. The best labelling takes over each piece of a run that is better.
 
-    The model's offsets must point ahead, and its weights must be 0 in the slots that hold no edge.
+    The model's offsets must point ahead, and its weights must be 0 in the slots that hold no edge. If `bounded`, roof
+    duality then gives a bound and proves sites, where there is memory for it.
     """
 
     temperature: float
+    bounded: bool = False
     name: ClassVar[str] = "anneal"
 
     def obstacle(self, model: Model) -> str | None:
         return None
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
+        best = yield from self._anneal(model, job)
+        if self.bounded:
+            yield Step(solver=self.name)
+            with suppress(TooLargeError):
+                for step in Qpbo().steps(model, job._replace(init=best.astype(np.int32))):
+                    yield step._replace(solver=Qpbo.name)
+
+    def _anneal(self, model: Model, job: Job) -> Generator[Step, None, Array]:
         grid, unary, rng = model.topology, read(model.unary).reshape(-1, 2), np.random.default_rng(0)
         assert isinstance(grid, Grid)
         job.run.require_memory(32 * grid.size + 2**18, "annealing")
@@ -71,9 +84,12 @@ class Cooling(Solver):
             while (position := _sweep(s, temperatures, position, int(rng.integers(2**63)))) < end:
                 yield TICK
             position = 0
+            if run == 1:  # all of the ink would be one piece, which cannot be interrupted
+                np.less(s.signs[: grid.size], 0, out=best)
             while (position := _cross(s, best, piece, position)) < grid.size:
                 yield TICK
             yield Step(best.reshape(grid.shape)) if run.bit_count() == 1 or run == runs else TICK
+        return best.reshape(grid.shape)
 
 
 @inline

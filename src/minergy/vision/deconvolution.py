@@ -33,7 +33,8 @@ UNIT = 2**16
 
 _NATS_PER_LENGTH = 1.5
 _WORST = 100.0  # contrasts between the tones; a hot pixel counts no more than this
-_FEW_SITES = 64  # which `auto` proves optimal at once, as it does a single line
+_FEW_SITES, _SHORT_BLUR = 64, 15  # `auto` proves so few sites optimal, and a single line under so short a kernel
+_STIFF = 0.1  # from this smoothness on roof duality leaves a gap of 0 to 30%; at a third of it, of over 100%
 _HEAT = 0.25  # the first temperature, as a share of what one wrong site costs in a clean picture
 _NOISE_SITES = 1 << 17  # enough for the median to half a percent
 
@@ -67,7 +68,7 @@ def deconvolve(
         By default three times the estimated variance of the noise.
     mask : false where the image's value is unknown. Those sites get labels too, whatever they hold.
     **options : `solver`, `tolerance`, `time_limit`, `memory_limit`, `threads` and `callback`, as in `minimize`.
-        Without `solver` or `tolerance`, a picture or a volume is annealed, which gives no bound.
+        Without `solver` or `tolerance`, a picture or a volume is annealed, which gives a bound only in heavy noise.
 
     Returns
     -------
@@ -80,9 +81,11 @@ def deconvolve(
     """
     run = check_options(options)
     model, blot, outline = _built(image, kernel, tones, smoothness, mask, options.get("memory_limit"))
-    provable = model.topology.size <= max(_FEW_SITES, *model.topology.shape) or model.weights_extent.low >= 0
+    grid = model.topology
+    short_line = grid.size == max(grid.shape) and np.shape(kernel)[np.argmax(grid.shape)] <= _SHORT_BLUR
+    provable = grid.size <= _FEW_SITES or short_line or model.weights_extent.low >= 0
     if options.get("solver", "auto") == "auto" and "tolerance" not in options and not provable:
-        options["solver"] = Cooling(_HEAT * (blot + outline))
+        options["solver"] = Cooling(_HEAT * (blot + outline), bounded=outline >= _STIFF * UNIT)
     return within_limits(model, options, run)
 
 

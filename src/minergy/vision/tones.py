@@ -27,10 +27,8 @@ _FIRST_FLIP, _COOLING = 3, 0.8  # the nats of a wrong site at first; a clean pic
 _CLOSER = 0.87, 1, 1.15  # contrasts to try next, as multiples of the best
 _PARSIMONY = 20  # nats per e-fold of contrast: where the picture cannot tell, the tones stay near what it shows
 _CONTEXT = {1: 2, 2: 6, 3: 9}  # sites, by dimension; with more, a line passes for a row of darker dots
-_COUPLING, _STIFFNESS = (
-    3,
-    3,
-)  # the prior's first log odds where all of a context agrees, and how many sites that is worth
+_COUPLING = 3  # the prior's first log odds where all of a context agrees
+_STIFFNESS = 3  # how many sites that belief is worth
 _LEAST_VARIANCE = 1e-5  # of the noise, as a share of the picture's
 
 
@@ -73,7 +71,8 @@ def estimated_tones(pixels: Array, blur: Array, coverage: Array) -> Tones:
     pixels = np.where(known, pixels - low, 0) / span
 
     # Unlike the pixels, their blur tells faint ink from noise.
-    smooth = convolved(pixels, blur) / np.maximum(convolved(1.0 * known, blur), 1e-300)
+    smooth = convolved(pixels, blur)
+    smooth /= coverage if known.all() else np.maximum(convolved(1.0 * known, blur), 1e-300)
     patch = _busiest(smooth, known, 3 * max(blur.shape))
     pixels, smooth, coverage = pixels[patch], smooth[patch], coverage[patch]
     known = known[patch] & np.isclose(coverage, convolved(np.ones(pixels.shape), blur))
@@ -143,8 +142,6 @@ def _fitted(shares: Array, values: Array) -> tuple[float, float] | None:
 
 def _stochastic_em(pixels: Array, blur: Array, gain: Array, ground: float, contrast: float) -> _Fit:
     """One run from these tones, averaged over its last rounds."""
-    from scipy.special import betaln
-
     labels = 1.0 * ((pixels > ground + contrast / 2) & (gain > 0))
     s, pseudo_counts = _sample(labels, blur, gain), _pseudo_counts(blur.ndim)
     seen, values, shares = np.flatnonzero(s.squared_gain), pixels[gain > 0], (convolved(labels, blur) * gain)[gain > 0]
@@ -164,10 +161,14 @@ def _stochastic_em(pixels: Array, blur: Array, gain: Array, ground: float, contr
         ground, contrast = fit
         counts = pseudo_counts + np.bincount(s.patterns[s.sites], minlength=counts.size).reshape(-1, 2)
         if turn >= _ROUNDS - _AVERAGED:
-            code_length = np.sum(betaln(*pseudo_counts.T) - betaln(*counts.T))
-            history.append((len(values) / 2 * math.log(misfit) + code_length - entropy, *fit))
+            history.append((len(values) / 2 * math.log(misfit) - _log_beta(counts) - entropy, *fit))
     energy, ground, contrast = np.mean(history, axis=0).tolist()
-    return _Fit(energy + _PARSIMONY * math.log(contrast), ground, contrast)
+    return _Fit(energy + _log_beta(pseudo_counts) + _PARSIMONY * math.log(contrast), ground, contrast)
+
+
+def _log_beta(counts: Array) -> float:
+    """Summed over (n, 2) counts. Importing SciPy's would take as long as the whole estimate."""
+    return sum(math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b) for a, b in counts.tolist())
 
 
 def _sample(labels: Array, blur: Array, gain: Array) -> _Sample:

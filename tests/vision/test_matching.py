@@ -37,6 +37,10 @@ def test_two_disparities_are_one_cut():
     assert np.mean(result.labels == truth) > 0.97
 
 
+def test_a_single_row_is_proven():
+    assert stereo(*(picture[200:201] for picture in samples.stereo_motorcycle()[:2]), 64).status == "optimal"
+
+
 def test_the_default_encloses_the_optimum_and_a_tolerance_narrows_the_gap():
     left, right = (picture[100:420:6, ::6] for picture in samples.stereo_motorcycle()[:2])
     model, quick = stereo_model(left, right, 12, cap=None), stereo(left, right, 12, cap=None)

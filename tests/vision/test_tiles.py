@@ -7,16 +7,16 @@ from skimage import data as samples
 from minergy import minimize
 from minergy.errors import TooLargeError
 from minergy.vision import stereo, stereo_model
-from minergy.vision.tiles import _tiles
+from minergy.vision.tiles import tiling
 
 LEFT, RIGHT = (picture[100:420:4, ::4] for picture in samples.stereo_motorcycle()[:2])
 LIMIT = 5e6
 
 
-@pytest.mark.parametrize("shape", [(1, 900), (900, 1), (37, 53), (5, 5), (200, 11)])
+@pytest.mark.parametrize("shape", [(1, 900), (900, 1), (37, 53), (5, 5), (200, 11), (3, 20, 21), (9, 30, 2, 7)])
 def test_tiles_cover_each_pixel_once(shape):
     counts = np.zeros(shape, int)
-    for box in _tiles(shape, 150):
+    for box in tiling(shape, 150):
         assert 0 < counts[box].size <= 150
         counts[box] += 1
     assert (counts == 1).all()

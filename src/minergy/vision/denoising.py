@@ -18,8 +18,9 @@ from minergy.errors import InputError, TooLargeError
 from minergy.model import Linear, Model
 from minergy.solvers import Result
 from minergy.topology import Grid
+from minergy.vision.capped import FromUncapped
 from minergy.vision.crofton import crofton_weights, offset_weights
-from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, FromUncapped, LevelCosts, spaced_levels
+from minergy.vision.levels import MAX_LEVELS, UNIT, BitByBit, LevelCosts, spaced_levels
 from minergy.vision.noise import noise_deviation
 from minergy.vision.pixels import as_image, move_axis, refuse_ambiguous
 from minergy.vision.task import check_count, check_options, check_setting, image_grid, within_limits
@@ -87,8 +88,8 @@ def denoise(
     smoothness : the weight of the total variation, in the image's values times the units of `spacing`. By default
         it follows the noise that is measured in the image.
     cap : the jump, in the image's values, beyond which an edge costs no more. It keeps the contrast of strong
-        edges, but the energy is no longer convex, and takes far longer to minimise. There is a bound only with
-        a `tolerance`, which takes longer still.
+        edges, but the energy is no longer convex, and takes far longer to minimise. Without `solver` or `tolerance` it
+        then does a fixed amount of work, which leaves a gap of a few percent.
     levels : how many evenly spaced values the result may take, from 2 to 4096. By default every value of an
         8-bit image, and otherwise at least 256, and enough for steps of half the noise.
     connectivity : as in `Grid`. By default 8 neighbours in 2-D and 6 in 3-D.

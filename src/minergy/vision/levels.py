@@ -22,7 +22,6 @@ from minergy.flow.engines import footprint, lane_for, new_engine, require_room
 from minergy.model import Computed, Model
 from minergy.solvers import Solver
 from minergy.solvers.base import TICK, Job, Step
-from minergy.solvers.moves import Expansion
 from minergy.topology import Grid
 
 MAX_LEVELS = 4096
@@ -108,23 +107,6 @@ class BitByBit(Solver):
             here, there = grid.edge_windows(k)
             energy += weight * int(abs(labels[here] - labels[there]).sum(dtype=np.int64))
         return energy
-
-
-@dataclass(frozen=True, eq=False)
-class FromUncapped(Solver):
-    """For a model with a cap: the optimum without it, and then a cycle of expansions to restore the contrast."""
-
-    nearest: Array
-    name: ClassVar[str] = "cut+expansion"
-
-    def obstacle(self, model: Model) -> str | None:
-        return None
-
-    def steps(self, model: Model, job: Job) -> Iterator[Step]:
-        for step in BitByBit(self.nearest).steps(model, job):  # it reads only the weights
-            yield Step(step.labels)
-        assert step.labels is not None
-        yield from Expansion(cycles=1).steps(model, job._replace(init=step.labels.astype(np.int32)))
 
 
 def _weights(model: Model) -> list[int]:

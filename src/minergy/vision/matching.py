@@ -77,7 +77,7 @@ def stereo(
     room, size = memory_left(limit, held), model.topology.size
     solver = options.get("solver", "auto")
     solver = SOLVERS[solver]() if isinstance(solver, str) and solver in SOLVERS else solver
-    provable = len(shifts) <= 2 or size * len(shifts) <= SMALL
+    provable = len(shifts) <= 2 or 1 in model.topology.shape or size * len(shifts) <= SMALL
     if isinstance(solver, Solver) and solver.name == "auto" and "tolerance" not in options and not provable:
         solver = options["solver"] = Passes()
     if room is None or size * (working_bytes(len(shifts)) + 2 * len(shifts)) <= room:

@@ -55,27 +55,27 @@ class Tiles(Solver):
         assert job.run.memory_limit is not None
         each, shape = working_bytes(model.n_labels), model.topology.shape
         job.run.require_memory(_RESERVE + _SMALLEST * each, "even the smallest tile")
-        tiles = _tiles(shape, int((job.run.memory_limit - _RESERVE) / each))
+        tiles = tiling(shape, int((job.run.memory_limit - _RESERVE) / each))
         labels = model.cheapest_labels()
         bound: Number = 0
         for box in tiles:
             # Scoring would compute all costs, so leave it to the driver should the run end here.
             yield Step(labels, math.inf, bound, solver=self.name)
-            labels[box], least = yield from _solve(self.inner, _alone(model, box), None, job)
+            labels[box], least = yield from _solve(self.inner, alone(model, box), None, job)
             bound += max(least, 0)
         yield Step(labels, bound=bound)
-        for box in tiles:
-            yield from _mend(model, _grown(box, shape), labels, job)
-        yield Step(labels)
+        yield from mend(model, tiles, labels, job)
 
 
-def _tiles(shape: tuple[int, ...], sites: int) -> list[Window]:
-    """Boxes of at most so many sites, as near to square as the picture allows."""
-    height, width = shape
-    rows = math.ceil(height / max(math.isqrt(sites), sites // width))
-    columns = math.ceil(width / (sites // math.ceil(height / rows)))
-    cuts = ([n * i // count for i in range(count + 1)] for n, count in ((height, rows), (width, columns)))
-    return list(product(*([slice(*ends) for ends in pairwise(line)] for line in cuts)))
+def tiling(shape: tuple[int, ...], sites: int) -> list[Window]:
+    """Boxes of at most so many sites, as near to square as the shape allows."""
+    spans = []
+    for axis, length in enumerate(shape):
+        side = max(int(sites ** (1 / (len(shape) - axis))), sites // math.prod(shape[axis + 1 :]))
+        count = math.ceil(length / side)
+        sites //= math.ceil(length / count)
+        spans.append([slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))])
+    return list(product(*spans))
 
 
 def _grown(box: Window, shape: tuple[int, ...]) -> Window:
@@ -83,15 +83,21 @@ def _grown(box: Window, shape: tuple[int, ...]) -> Window:
     return tuple(slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in zip(box, shape, strict=True))
 
 
-def _alone(model: Model, box: Window) -> Model:
+def alone(model: Model, box: Window) -> Model:
+    """A box of a grid, without the edges that leave it."""
+    assert isinstance(model.topology, Grid)
     unary = read(model.unary, box)
-    return Model(Grid(unary.shape[:-1]), unary, model.pairwise, read(model.weights, (slice(None), *box)))
+    grid = Grid(unary.shape[:-1], offsets=model.topology.offsets)
+    return Model(grid, unary, model.pairwise, read(model.weights, (slice(None), *box)))
 
 
-def _mend(model: Model, box: Window, labels: Array, job: Job) -> Iterator[Step]:
-    tile, place, inner = cropped(model, box)
-    tile = tile.replace(fixed=np.where(inner, -1, labels[place]))
-    labels[place], _ = yield from _solve(Expansion(cycles=1), tile, labels[place].copy(), job)
+def mend(model: Model, tiles: list[Window], labels: Array, job: Job) -> Iterator[Step]:
+    """Lower the energy of `labels` in place, by a cycle of expansions on each tile and its margin."""
+    for box in tiles:
+        tile, place, inner = cropped(model, _grown(box, labels.shape))
+        tile = tile.replace(fixed=np.where(inner, -1, labels[place]))
+        labels[place], _ = yield from _solve(Expansion(cycles=1), tile, labels[place].copy(), job)
+    yield Step(labels)
 
 
 def _solve(solver: Solver, tile: Model, init: Array | None, job: Job) -> Generator[Step, None, tuple[Array, Number]]:

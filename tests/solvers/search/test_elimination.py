@@ -93,3 +93,10 @@ def test_a_large_wide_graph_is_refused_from_a_sample(monkeypatch):
 @pytest.mark.parametrize(("name", "best"), [("Grids_11", -387.894789), ("pedigree1", 107.930754), ("water", 7.958763)])
 def test_reference_optima(data, name, best):
     assert mg.minimize(mg.read(data / "uai" / f"{name}.uai"), Elimination()).energy == pytest.approx(best, abs=1e-4)
+
+
+def test_a_huge_unavoidable_cost_hides_no_edge_to_a_fixed_site():
+    unary = [[2.0**60, 2.0**60], [-(2.0**60), -(2.0**60)], [0, 0], [0, 0]]
+    graph = mg.Graph(4, [(0, 2), (1, 3), (0, 1), (0, 1)])
+    result = mg.minimize(mg.Model(graph, unary, weights=0.5, fixed=[-1, -1, 1, 1]), "elimination")
+    assert result.labels.tolist() == [1, 1, 1, 1]

@@ -19,7 +19,7 @@ from minergy.solvers.search.buckets import eliminate, make_plan
 from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.forest import Forest, count_entries, find_forest, footprint, solve_forest
 from minergy.solvers.search.ordering import Order, choose_order
-from minergy.solvers.search.tables import Lists, Tables
+from minergy.solvers.search.tables import Lists, Tables, join, lower
 from minergy.solvers.search.undecided import Undecided, undecided
 from minergy.topology import Grid
 
@@ -105,10 +105,10 @@ def _solve_tables(part: Undecided, order: Order, run: Run) -> Generator[None, No
     run.require_memory(plan.footprint + 24 * int(part.entries.sum()), "elimination")
     yield
     tables = yield from part.tables(object if wide else np.float64)
-    least = [np.minimum.reduceat(items, first[:-1]) for first, items in (tables.unary, tables.entries)]
-    if not wide:  # a huge cost that a site cannot avoid would round away those of others
-        with np.errstate(over="ignore"):
-            tables.unary.items[:] -= np.repeat(np.where(least[0] < np.inf, least[0], 0), part.domains.sizes)
+    items = join(part.domains.unary, np.float64), tables.unary.items, tables.entries.items
+    firsts = tables.unary.first, tables.unary.first, tables.entries.first
+    least = [np.minimum.reduceat(costs, first[:-1]) for first, costs in zip(firsts, items, strict=True)]
+    lower(*tables.unary)
     choices = yield from eliminate(plan, _in_64_bits(tables) if wide else tables)
     return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least))
 

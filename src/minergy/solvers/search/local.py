@@ -15,7 +15,7 @@ from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import check_count, ticking
 from minergy.solvers.search.domains import Domains
 from minergy.solvers.search.scopes import blocks
-from minergy.solvers.search.tables import Tables
+from minergy.solvers.search.tables import Tables, lower
 from minergy.solvers.search.undecided import undecided
 
 NOISE = 2.0**-24
@@ -64,17 +64,15 @@ class LocalSearch(Solver):
         found = []
         for first, costs in (tables.unary, tables.entries):
             for start, stop in blocks(first, 1 << 18):
-                found.append(_lower(first[start : stop + 1], costs))
+                found.append(_lowered_spreads(first[start : stop + 1], costs))
                 yield
         spreads = np.concatenate(found)
         return tables, float(np.quantile(spreads[spreads > 0], 0.25, method="lower")) if spreads.any() else 0.0
 
 
-def _lower(first: Array, costs: Array) -> Array:
+def _lowered_spreads(first: Array, costs: Array) -> Array:
     """Take each table's least entry from it, and return its largest finite one."""
     costs, first = costs[first[0] : first[-1]], first - first[0]
-    least = np.minimum.reduceat(costs, first[:-1])
-    with np.errstate(over="ignore"):
-        costs -= np.repeat(np.where(least < np.inf, least, 0), np.diff(first))
+    lower(first, costs)
     spreads: Array = np.maximum.reduceat(np.where(costs < np.inf, costs, 0), first[:-1])
     return spreads

@@ -48,3 +48,10 @@ def ragged(begins: Array, lengths: Array) -> Array:
 def join(parts: list[Array], dtype: Any = np.int64) -> Array:
     """One flat array of this type, even of no parts."""
     return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
+
+
+def lower(first: Array, costs: Array) -> None:
+    """Take each table's least entry from it, unless that is inf."""
+    least = np.minimum.reduceat(costs, first[:-1])
+    with np.errstate(over="ignore"):
+        costs -= np.repeat(np.where(least < np.inf, least, 0), np.diff(first))

@@ -15,7 +15,7 @@ from minergy._arrays import Array
 from minergy.model import Distance, Factor
 from minergy.model.costs import BLOCK, read, weigh
 from minergy.solvers.search.domains import FACTORS, Domains, edge_blocks
-from minergy.solvers.search.tables import Lists, Tables, join, owners, ragged, starts
+from minergy.solvers.search.tables import Lists, Tables, join, lower, owners, ragged, starts
 from minergy.topology.base import EdgeBlock
 
 
@@ -48,10 +48,14 @@ class Undecided:
         yield from map(self._read_factor, self._factors)
 
     def tables(self, dtype: Any) -> Generator[None, None, Tables]:
-        """Read the costs, and add the terms of one variable to its unary."""
+        """Read the costs, and add the terms of one variable to its unary, which counts from its least entry.
+
+        A huge cost that a site cannot avoid would otherwise round the others away.
+        """
         domains, done, begins = self.domains, 0, starts(self.entries)
         entries = np.empty(begins[-1], dtype)
         unary, first = join(domains.unary, dtype), domains.labels.first
+        lower(first, unary)
         for i, (scopes, costs) in enumerate(self.terms()):
             if scopes.shape[1] > 1:
                 entries[done : (done := done + len(costs))] = costs

@@ -124,6 +124,26 @@ def test_threads_do_not_change_a_message(kind):
     assert np.array_equal(alone.values, shared.values)
 
 
+@pytest.mark.usefixtures("all_large")
+def test_threads_read_no_half_written_message_where_a_grid_wraps_around():
+    rng = np.random.default_rng(0)
+    model = mg.Model(mg.Grid((4000, 2)), rng.integers(0, 60, (4000, 2, 40)), rng.integers(0, 9, (40, 40)))
+    alone, shared = loaded(model, 1), loaded(model, 2)
+    assert len(shared._rooms) == 2
+    assert bounds_of(alone, 8) == bounds_of(shared, 8)
+
+
+def test_wider_lanes_must_fit_beside_the_narrow_ones():
+    model = mg.Model(mg.Grid((40, 60)), np.zeros((40, 60, 4), np.int32))
+    state = loaded(model, 1)
+    assert state.rounded.bits == 16
+    exhaust(state.widen(32))
+    wide, state = state.footprint, loaded(model, 1)
+    state.run.memory_limit = wide + state.values.nbytes - 1
+    with pytest.raises(mg.TooLargeError):
+        exhaust(state.widen(32))
+
+
 @pytest.mark.parametrize("pairwise", [mg.Potts(), mg.Linear(12), "table"], ids=repr)
 def test_polishing_ends_where_no_single_site_gains_and_keeps_the_bound(pairwise):
     rng = np.random.default_rng(0)

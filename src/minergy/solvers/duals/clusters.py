@@ -59,6 +59,7 @@ class Clusters:
     scopes : each table's sites, as positions in `sites`. Table p is site p's own.
     sizes : each site's number of labels.
     effort : about how many entries a pass visits.
+    footprint : about how many bytes it holds.
     g : the tables in units of 1 / `scale`.
     """
 
@@ -197,7 +198,8 @@ class Clusters:
             yield from self._link(start, stop)
             yield
         self._linked, self._memberships = len(self.scopes), None
-        self.run.require_memory(24 * len(entries) + 4 * self._mapped, "message passing on tables")
+        self.footprint = 24 * len(entries) + 4 * self._mapped
+        self.run.require_memory(self.footprint, "message passing on tables")
         self.g = yield from self._arrange(entries, tally)
 
     def _link(self, start: int, stop: int) -> Generator[None, None, None]:

@@ -264,16 +264,18 @@ def _table_row(pairs: Tables, layout: Layout, edge: int, way: int, label: int, c
 
 @specialise(send, Tables)
 def _send_table(pairs: Tables, layout: Layout, room: Room, edge: int, way: int, out: Array, item: int) -> int:
-    h = room.h
+    """An edge of weight zero gets nothing but zeros, even in passing: on a grid, another thread may be reading it."""
+    h, counted = room.h, layout.labels if pairs.weights[unsigned(edge)] else 0
     lows = like(np.iinfo(h.dtype).max, h)
     for chunk in range(len(layout.chunks)):
         x = like(np.iinfo(h.dtype).max, h)
         for i in range(layout.labels):
             x = least(x, row(pairs, layout, edge, way, i, chunk) + h[unsigned(i)])
         lows = where(ramp(h) < layout.labels - chunk * LANES, least(lows, x), lows)
-        put(layout, out, item, chunk, x)
+        if counted:
+            put(layout, out, item, chunk, x)
     low = lowest_short(lows, layout.lanes)
     for chunk in range(len(layout.chunks)):
-        real = ramp(h) < layout.labels - chunk * LANES
+        real = ramp(h) < counted - chunk * LANES
         put(layout, out, item, chunk, where(real, get(layout, out, item, chunk) - low, 0))
     return signed(low)

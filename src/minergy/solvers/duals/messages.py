@@ -23,6 +23,7 @@ SLICE = 1 << 22
 GRAIN = 1 << 9
 """Vector operations that are worth handing to a thread."""
 MOST_POLISHES = 4
+"""Sweeps of ICM on one labelling."""
 
 _NO_LABELS = np.empty(0, np.int32)
 
@@ -35,6 +36,7 @@ class Messages:
     bits, copies : the narrowest lanes that a method can use, and the vectors per edge that it keeps.
     total : the bound of the last pass, in the units of the rounded costs.
     effort : about how many vector operations a pass takes.
+    footprint : about how many bytes it holds.
     """
 
     bits, copies = 16, 1
@@ -52,7 +54,7 @@ class Messages:
     def _prepare(self, rounded: Rounded) -> None:
         self.rounded, model, run = rounded, self.model, self.run
         self.values = self.vectors(rounded.wiring.size)
-        self.total = 0
+        self.total, self.footprint = 0, rounded.footprint
         pairs, sites = rounded.costs.pairs, max(model.topology.size, 1)
         steps = (
             model.n_labels if isinstance(pairs, Tables) else len(pairs.reach) if type(pairs) in (Band, Wedge) else LANES
@@ -110,7 +112,7 @@ class Messages:
 
     def propagate_aside(self, labels: Array, rounds: int) -> Iterator[Step]:
         """Fill flat labels by belief propagation from a copy of the messages."""
-        self.run.require_memory(self.rounded.footprint + self.values.nbytes, "a copy of the messages")
+        self.run.require_memory(self.footprint + self.values.nbytes, "a copy of the messages")
         twin = copy.copy(self)
         twin.values = self.vectors(self.rounded.wiring.size)
         for start in range(0, len(self.values), 8 * SLICE):
@@ -133,7 +135,7 @@ class Messages:
     def widen(self, bits: int, ceiling: float = math.inf) -> Iterator[Step]:
         """Round the model again, in wider lanes or under a lower ceiling, and keep the messages."""
         values, scale = self.values, self.rounded.scale
-        finer = Rounded(self.model, self.run, bits, ceiling=ceiling, wiring=self.rounded.wiring)
+        finer = Rounded(self.model, self.run, bits, ceiling=ceiling, earlier=self.rounded)
         yield from ticking(finer.load())
         self._prepare(finer)
         highest = self.rounded.costs.top * (scale / self.rounded.scale)
@@ -145,7 +147,7 @@ class Messages:
     def beliefs(self) -> Array:
         """Per site and label, a lower bound on the labellings that use it. Takes one iteration."""
         rounded, sites = self.rounded, self.model.topology.size
-        self.run.require_memory(32 * sites * rounded.width, "the beliefs")
+        self.run.require_memory(self.footprint + 32 * sites * rounded.width, "the beliefs")
         beliefs = self.vectors(sites)
         exhaust(self.sweep(1))
         before = self.total

@@ -73,7 +73,7 @@ class Rounded:
     """A model's unary and pairwise costs in the narrowest lanes, of at least `bits`, that resolve them.
 
     `copies` is the number of vectors per edge that the caller will allocate. Pair costs are cut off at `ceiling`.
-    An earlier rounding's `wiring` can be used again. It is ready after `load`.
+    An `earlier` rounding lends its wiring, and its vectors count as still in memory. It is ready after `load`.
 
     Attributes
     ----------
@@ -93,7 +93,7 @@ class Rounded:
         bits: int = 16,
         copies: int = 1,
         ceiling: float = math.inf,
-        wiring: Wiring | None = None,
+        earlier: "Rounded | None" = None,
     ) -> None:
         self.model, self.run, self.copies, self.ceiling = model, run, copies, ceiling
         labels = model.n_labels
@@ -103,7 +103,8 @@ class Rounded:
         unrolled = chunks <= (UNROLLED if self._large else 1)
         self._layout = Layout((0,) * lanes, (0,) * chunks if unrolled else np.zeros(chunks, np.int8), labels)
         self.width, self.constant, self._mass, self._edge_error = lanes * chunks, 0.0, 0.0, 1.0
-        self.wiring = wiring or Wiring(model.topology, implicit=self._large)
+        self.wiring: Wiring = earlier.wiring if earlier else Wiring(model.topology, implicit=self._large)
+        self._held: int = (model.topology.size + self.wiring.size) * self.width * earlier.bits // 8 if earlier else 0
 
     def load(self) -> Generator[None, None, None]:
         """Round the costs."""
@@ -125,7 +126,7 @@ class Rounded:
         edges, per_edge = math.prod(topology.edge_shape), 2 * lane + (8 if len(topology.edge_shape) > 1 else 96)
         vectors = (topology.size + self.copies * edges) * self.width * lane
         needed = vectors + edges * per_edge + 16 * topology.size + (entries * 2 * lane + 100 * edges if entries else 0)
-        self.run.require_memory(needed, "message passing")
+        self.run.require_memory(needed + self._held, "message passing")
         self.footprint = needed
 
     def _choose_scale(self, highest: float, typical: float, most: int = 2**60) -> None:

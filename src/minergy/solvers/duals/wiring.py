@@ -18,7 +18,8 @@ from minergy.topology import Grid, Topology
 
 UNROLLED = 4
 """Kernels are compiled for each number of offsets, and of vectors per site, up to this one."""
-LOOKAHEAD = 24
+LOOKAHEAD, FAR = 24, 1 << 12
+"""Messages are fetched so many edges ahead where most edges span so many sites. On shorter ones that costs a fifth."""
 
 
 class Lattice(NamedTuple):
@@ -35,6 +36,7 @@ class Web(NamedTuple):
     first: Array
     edges: Array
     others: Array
+    scattered: bool
 
 
 Links = Lattice | Web
@@ -62,8 +64,10 @@ def _lattice_upcoming(links: Lattice, site: int, way: int, k: int, heading: int)
 
 @specialise(upcoming, Web)
 def _web_upcoming(links: Web, site: int, way: int, k: int, heading: int) -> int:
+    if way > 0 or not links.scattered:
+        return -1
     at = links.first[unsigned(2 * site)] + k + LOOKAHEAD * heading
-    return signed(links.edges[unsigned(max(min(at, len(links.edges) - 1), 0))]) if way < 0 else -1
+    return signed(links.edges[unsigned(max(min(at, len(links.edges) - 1), 0))])
 
 
 @specialise(count, Lattice)
@@ -132,7 +136,8 @@ class Wiring:
         yield
         ahead = len(behind) + starts(np.bincount(edges.early, minlength=sites))
         numbers = np.concatenate([behind, edges.numbers], dtype=np.int32)
-        self.links = Web(np.stack([first, ahead], axis=1, dtype=np.int32).ravel(), numbers, others)
+        scattered = bool(2 * np.count_nonzero(edges.late - edges.early > FAR) > len(behind))
+        self.links = Web(np.stack([first, ahead], axis=1, dtype=np.int32).ravel(), numbers, others, scattered)
         self.size = len(behind)
 
     @property

@@ -32,6 +32,7 @@ def test_the_bound_never_falls(solver, monkeypatch):
         last.append(bounds[-1])
 
     monkeypatch.setattr(Ascent, "climb", climb)
+    monkeypatch.setattr(Ascent, "advance", lambda *_: iter(()))  # early labels could end the run
     for seed in range(60):
         model, last = random_model(np.random.default_rng(seed)), []
         mg.minimize(model, solver())

@@ -266,4 +266,6 @@ class AugmentingDag(Iterative):
         yield from clusters.load()
         yield from clusters.iterate()  # gives every site a label of cost zero, and a head start
         deaths = yield from ticking(_no_deaths(clusters))
-        yield from Ascent(model).climb(_Augmenting(clusters, deaths), self.iterations)
+        ascent, method = Ascent(model), _Augmenting(clusters, deaths)
+        yield from ascent.advance(method, 1)  # labels cost less than a round, and one round is often enough
+        yield from ascent.climb(method, self.iterations - 1)

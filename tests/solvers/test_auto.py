@@ -150,6 +150,30 @@ def test_a_long_strip_is_eliminated_only_if_messages_leave_a_gap():
     assert (result.status, methods(result)[0], methods(result)[-1]) == ("optimal", "trws", "elimination")
 
 
+@pytest.mark.parametrize("kind", ["floats", "repelling", "mostly fixed", "huge integers"])
+def test_a_large_tree_is_proven_by_default(kind):
+    rng, n = np.random.default_rng(0), 3000 if kind == "huge integers" else 20_000
+    tree = mg.Graph(n, np.column_stack([np.arange(1, n), rng.integers(np.arange(1, n))]))
+    unary = rng.integers(0, 100, (n, 4)) * {"floats": 0.7, "huge integers": 10**11}.get(kind, 1)
+    fixed = np.where(rng.random(n) < 0.6, rng.integers(0, 4, n), -1) if kind == "mostly fixed" else None
+    model = mg.Model(tree, unary, weights={"repelling": -40, "huge integers": 4 * 10**12}.get(kind, 40), fixed=fixed)
+    result = mg.minimize(model)
+    assert (result.solver, result.status, result.proven.all()) == ("elimination", "optimal", True)
+    assert result.energy == mg.minimize(model, "elimination").energy
+
+
+def test_moves_get_only_the_memory_that_the_messages_leave(monkeypatch):
+    model, limits = noisy((60, 70), 4, mg.Potts(), 30), []
+
+    def note(self, model, job):
+        limits.append(job.run.memory_limit)
+        return iter(())
+
+    monkeypatch.setattr(mg.Expansion, "steps", note)
+    mg.minimize(model, memory_limit=10**7, tolerance=0.5)
+    assert limits == [10**7 - mg.solvers.Relaxation(model).state.footprint]
+
+
 def test_convex_priors_are_solved_exactly_even_in_little_memory():
     model = noisy((60, 70), 8, mg.Linear(), 3)
     whole, small = mg.minimize(model), mg.minimize(model, memory_limit=1_500_000, tolerance=0)

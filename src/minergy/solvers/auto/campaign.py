@@ -1,5 +1,6 @@
 """Several solvers at work on one model, each starting from the best that the others have found."""
 
+import copy
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -36,6 +37,7 @@ class Campaign:
         self.bound: Number = -math.inf
         self.optimal = self.worked = False
         self.refusal: TooLargeError | None = None
+        self._memory_limit = job.run.memory_limit
 
     @property
     def done(self) -> bool:
@@ -51,6 +53,12 @@ class Campaign:
     def has_deadline(self) -> bool:
         """Whether the clock will end the run, so that a search may go on without end."""
         return self.job.run.time_limit is not None and math.isfinite(self.job.run.time_limit)
+
+    def set_aside(self, held: float) -> None:
+        """Take so many bytes, which one method keeps between its turns, off the limit of those that start later."""
+        if self._memory_limit is not None:
+            self.job = self.job._replace(run=copy.copy(self.job.run))
+            self.job.run.memory_limit = max(self._memory_limit - held, 0)
 
     def run(self, solver: Solver, until_done: bool = False, start: Array | None = None) -> Iterator[Step]:
         """Let a solver work on the narrowed model, if it can, from `start` or else the best labels."""

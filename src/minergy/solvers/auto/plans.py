@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from minergy._arrays import Array
+from minergy.errors import TooLargeError
 from minergy.model import BinaryTerm, Distance, Factor, Model, Potts
 from minergy.solvers.auto.campaign import Campaign, Stages
 from minergy.solvers.auto.searches import anneal, has_bans, lns, satisfy, until_deadline
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.bounds.pseudo_bound import PseudoBound
 from minergy.solvers.bounds.trust_region import TrustRegion
-from minergy.solvers.common import largest_cost
+from minergy.solvers.common import largest_cost, ticking
 from minergy.solvers.continuous.mincut import Continuous
 from minergy.solvers.duals.relaxation import Relaxation
 from minergy.solvers.duals.rounded import LARGE
@@ -28,7 +30,8 @@ from minergy.solvers.moves.methods import Expansion, ExpansionShrink, Icm
 from minergy.solvers.roof.fusion import Fusion
 from minergy.solvers.roof.qpbo import Qpbo
 from minergy.solvers.search.anneal import Anneal
-from minergy.solvers.search.elimination import Elimination
+from minergy.solvers.search.elimination import Elimination, is_wide, solve_in_order
+from minergy.solvers.search.forest import find_forest
 from minergy.solvers.semidefinite import Semidefinite
 
 QUICK, MODERATE, THOROUGH = Elimination(max_entries=2**22), Elimination(max_entries=2**26), Elimination()
@@ -37,6 +40,7 @@ FEW_SITES = 2**14
 FEW_COSTS = 2**18
 """Up to so many unary costs, every method is worth its time."""
 FEW_CANDIDATES = 2
+"""With at most so many labels left per site on average, elimination is worth another try."""
 NARROW_GAP, WIDE_GAP = 0.001, 0.05
 FIRST_ITERATIONS, MOST_ITERATIONS = 8, 250
 
@@ -88,6 +92,8 @@ def _stages(campaign: Campaign) -> Stages:
     else:
         if model.topology.size <= FEW_SITES and _eliminates_first(campaign):
             yield campaign.run(QUICK)
+        if not model.terms:
+            yield _if_a_forest(campaign)
         if is_puzzle := has_bans(model) and not largest_cost(model):
             yield from satisfy(campaign)
         if _is_partition(model):
@@ -102,6 +108,16 @@ def _eliminates_first(campaign: Campaign) -> bool:
     """On a large pairwise model, messages or a cut mostly reach the tolerance before an order is even found."""
     model = campaign.model
     return not campaign.job.tolerance or math.prod(model.unary.shape) < LARGE or bool(model.terms) or has_bans(model)
+
+
+def _if_a_forest(campaign: Campaign) -> Iterator[Step]:
+    """Chains and trees of any size have an exact answer for the price of a few iterations of messages."""
+    model, run = campaign.model, campaign.job.run
+    with suppress(TooLargeError):
+        run.require_memory(math.prod(model.topology.edge_shape) + 16 * model.topology.size, "elimination")
+        if (forest := (yield from ticking(find_forest(model, run)))) is not None:
+            steps = solve_in_order(model, forest, run)
+            yield from campaign.run(QUICK) if is_wide(model) else campaign.follow(Elimination.name, steps)
 
 
 def _with_label_costs_or_cliques(campaign: Campaign) -> Stages:
@@ -214,12 +230,13 @@ def _many_labels(campaign: Campaign) -> Stages:
         yield from _in_layers(campaign)
         is_submodular = False  # they have had their turn
     is_plain = isinstance(model.pairwise, Distance) and (isinstance(model.pairwise, Potts) or model.n_labels > 8)
-    if not is_plain and math.prod(model.unary.shape) <= FEW_COSTS:
+    if not is_plain and math.prod(model.unary.shape) <= FEW_COSTS:  # plain distances are seldom cuts in bits
         yield campaign.run(BitCodes())
     relaxation, tolerance = Relaxation(model, campaign.job.run, spare=math.inf), campaign.job.tolerance or 0.01
 
     def messages(iterations: int) -> Iterator[Step]:
-        return campaign.follow(Trws.name, relaxation.iterate(iterations))
+        yield from campaign.follow(Trws.name, relaxation.iterate(iterations))
+        campaign.set_aside(relaxation.state.footprint if relaxation.iterations else 0)
 
     def prospect() -> float:
         """About how much further the bound can rise, if its gains fall off as they usually do."""
@@ -234,7 +251,8 @@ def _many_labels(campaign: Campaign) -> Stages:
         yield from messages(FIRST_ITERATIONS)
         hope = min(prospect(), campaign.energy - campaign.bound)
         if relaxation.iterations and not campaign.done and hope >= tolerance * abs(campaign.bound) / 4:
-            yield from messages(2 * FIRST_ITERATIONS)
+            is_near = campaign.excess < campaign.job.tolerance * abs(campaign.energy)  # better labels will mostly do
+            yield from messages(FIRST_ITERATIONS // 2 if is_near else FIRST_ITERATIONS)
         yield from campaign.run(Expansion(cycles=1))
 
     yield opening()
@@ -263,6 +281,7 @@ def _many_labels(campaign: Campaign) -> Stages:
     if not _is_patient(campaign):
         return
     yield campaign.follow(Trws.name, relaxation.steps(4 * FIRST_ITERATIONS))
+    campaign.set_aside(relaxation.state.footprint)
     yield from _narrow_and_eliminate(campaign, relaxation)
     before = campaign.energy
     yield lns(campaign, 1, relaxation.reparameterised)

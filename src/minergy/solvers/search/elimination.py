@@ -68,7 +68,7 @@ class Elimination(Solver):
             if _holds_square(model, everywhere, side):
                 return None
         is_mostly_open = model.fixed is None or 2 * np.count_nonzero(model.fixed < 0) > model.fixed.size
-        if is_mostly_open and not model.terms and not _is_wide(model):
+        if is_mostly_open and not model.terms and not is_wide(model):
             forest = yield from find_forest(model, run)
             if forest is not None and count_entries(model, forest) <= self.max_entries:
                 is_too_large = footprint(model, forest) > (run.memory_limit or math.inf)
@@ -87,21 +87,26 @@ class Elimination(Solver):
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         if (found := (yield from ticking(self._order(model, job.run)))) is None:
             raise TooLargeError(f"elimination needs more than max_entries = {self.max_entries:,}; raise it")
-        if isinstance(found, Forest):
-            labels, negative = yield from ticking(solve_forest(model, found, job.run))
-        else:
-            labels, negative = yield from ticking(_solve_tables(*found, job.run))
-        if (energy := model.score(labels)) == math.inf:
-            raise InfeasibleError("infeasible: every labelling is forbidden by some edge or factor; allow more")
-        reach = abs(energy) - 2 * negative  # of the partial sums: more where negative costs cancel others
-        is_exact = isinstance(energy_range(model), int) or (model.integral and reach < 2**53)
-        rounding = 0 if is_exact else 2.0**-40 * reach
-        yield Step(labels, energy, energy - rounding, optimal=True, scored=True)
+        yield from solve_in_order(model, found, job.run)
+
+
+def solve_in_order(model: Model, found: Forest | tuple[Undecided, Order], run: Run) -> Iterator[Step]:
+    """The optimum, once an order is known. A forest will do unless the model `is_wide` or has terms."""
+    if isinstance(found, Forest):
+        labels, negative = yield from ticking(solve_forest(model, found, run))
+    else:
+        labels, negative = yield from ticking(_solve_tables(*found, run))
+    if (energy := model.score(labels)) == math.inf:
+        raise InfeasibleError("infeasible: every labelling is forbidden by some edge or factor; allow more")
+    reach = abs(energy) - 2 * negative  # of the partial sums: more where negative costs cancel others
+    is_exact = isinstance(energy_range(model), int) or (model.integral and reach < 2**53)
+    rounding = 0 if is_exact else 2.0**-40 * reach
+    yield Step(labels, energy, energy - rounding, optimal=True, scored=True)
 
 
 def _solve_tables(part: Undecided, order: Order, run: Run) -> Generator[None, None, tuple[Array, float]]:
     """Optimal labels, and the sum of the tables' negative least entries."""
-    plan, wide = make_plan(part.domains.sizes, order), _is_wide(part.domains.model)
+    plan, wide = make_plan(part.domains.sizes, order), is_wide(part.domains.model)
     run.require_memory(plan.footprint + 24 * int(part.entries.sum()), "elimination")
     yield
     tables = yield from part.tables(object if wide else np.float64)
@@ -113,7 +118,7 @@ def _solve_tables(part: Undecided, order: Order, run: Run) -> Generator[None, No
     return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least))
 
 
-def _is_wide(model: Model) -> bool:
+def is_wide(model: Model) -> bool:
     """Whether sums of integer costs could be rounded in double precision."""
     return isinstance(reach := energy_range(model), int) and reach >= 2**53
 

@@ -37,6 +37,11 @@ def test_two_disparities_are_one_cut():
     assert np.mean(result.labels == truth) > 0.97
 
 
+def test_strong_smoothing_is_not_left_at_a_wide_gap():
+    result = stereo(*(picture[100:420:4, ::4] for picture in samples.stereo_motorcycle()[:2]), 16, smoothness=100)
+    assert (result.solver, result.gap < 0.02) == ("passes+trws", True)
+
+
 def test_a_single_row_is_proven():
     assert stereo(*(picture[200:201] for picture in samples.stereo_motorcycle()[:2]), 64).status == "optimal"
 

@@ -54,7 +54,7 @@ def stereo(
     exact : find the global optimum of the energy without a cap.
     channel_axis : the axis of channels, if the pictures have three axes.
     **options : `solver`, `tolerance`, `time_limit`, `memory_limit`, `threads` and `callback`, as in `minimize`.
-        Without `solver` or `tolerance` it does a fixed amount of work, which leaves a gap of a few percent.
+        Without `solver` or `tolerance` it makes a few quick passes, which leave a gap of a few percent.
         A pair that is too large for `memory_limit` is matched in tiles, or if `exact` in windows.
 
     Returns

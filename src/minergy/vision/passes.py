@@ -3,10 +3,11 @@
 A round of TRW-S gives the bound. From its messages a round of belief propagation makes up its mind far sooner than
 more of TRW-S would; from none it ends in streaks. Where there is no texture the labels then lie in blotches, which
 messages take long to dissolve. So each connected patch of one label becomes a node of a small graph, on which
-expansions cost next to nothing.
+expansions cost next to nothing. If the gap is still wide, as under strong smoothing, TRW-S takes over.
 """
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,18 +16,23 @@ import numpy as np
 from minergy._arrays import Array, flat_for_kernel
 from minergy._jit import kernel, unsigned
 from minergy._jit.vector import LANES, like, load, store
+from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.model.costs import BLOCK, read
 from minergy.solvers.base import TICK, Job, Solver, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.duals.messages import Messages
+from minergy.solvers.duals.trws import Trws
 from minergy.solvers.moves import Expansion
+from minergy.solvers.result import relative_gap
 from minergy.topology import Graph, Grid
 from minergy.topology.components import find_leader
 from minergy.topology.pairs import distinct_pairs
 from minergy.topology.sums import totals
 
 _LEAST_PATCH = 16  # sites on average; among smaller ones nothing is flat, and the graph is not small
+_WIDEST_GAP = 0.08  # photographs end at 1 to 6%; at 11% whole surfaces were wrong
+_MORE_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
@@ -40,22 +46,30 @@ class Passes(Solver):
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         messages, labels = Messages(model, job.run), np.zeros(model.topology.shape, np.int32)
-        yield TICK
+        yield Step(solver=self.name)
         yield from messages.iterate()
-        yield Step(bound=messages.bound)
+        yield Step(bound=(bound := messages.bound))
         yield from messages.round_trip(labels.reshape(-1), whole=True)
         del messages
-        nodes = np.empty(labels.size, np.int64)
-        if (count := _number_patches(labels.reshape(-1), labels.shape[1], nodes)) * _LEAST_PATCH > labels.size:
-            yield Step(labels)
-            return
-        yield Step(labels, np.inf)  # the driver scores them should the run end here
-        small, start = (yield from ticking(_contracted(model, nodes, count))), np.empty(count, np.int32)
-        start[nodes] = labels.reshape(-1)
-        for step in Expansion(cycles=1).steps(small, job._replace(init=start)):
-            start = start if step.labels is None else step.labels
-            yield TICK
-        yield Step(start.take(nodes).reshape(labels.shape))
+        labels = yield from _move_patches(model, labels, job)
+        yield Step(labels, energy := model.score(labels), scored=True)
+        if relative_gap(energy, bound) > _WIDEST_GAP:
+            yield Step(solver=Trws.name)
+            with suppress(TooLargeError):
+                yield from Trws(iterations=_MORE_ITERATIONS).steps(model, job._replace(init=labels))
+
+
+def _move_patches(model: Model, labels: Array, job: Job) -> Generator[Step, None, Array]:
+    nodes = np.empty(labels.size, np.int64)
+    if (count := _number_patches(labels.reshape(-1), labels.shape[1], nodes)) * _LEAST_PATCH > labels.size:
+        return labels
+    yield Step(labels, np.inf)  # the driver scores them should the run end here
+    small, start = (yield from ticking(_contracted(model, nodes, count))), np.empty(count, np.int32)
+    start[nodes] = labels.reshape(-1)
+    for step in Expansion(cycles=1).steps(small, job._replace(init=start)):
+        start = start if step.labels is None else step.labels
+        yield TICK
+    return start.take(nodes).reshape(labels.shape)
 
 
 def _contracted(model: Model, nodes: Array, count: int) -> Generator[None, None, Model]:

@@ -15,7 +15,7 @@ from minergy._run import SERIAL, Run
 from minergy._survey import Extent, survey
 from minergy.errors import InputError
 from minergy.flow.fixed_point import load_edges, load_terminals, sum_positive
-from minergy.flow.problem import Problem, edge_rows, real_edges
+from minergy.flow.problem import Problem, engine_rows, real_edges
 from minergy.topology import Topology
 
 BLOCK = 2**18
@@ -153,7 +153,7 @@ class DynamicProblem(Problem):
         self.reverse = self.capacity if self.symmetric else self.engine.reverse
 
     def _copy_edges(self, kind: np.dtype[Any], run: Run = SERIAL) -> None:
-        given = [edge_rows(self.topology, x) for x in (self.capacity, self.reverse)[: 2 - self.symmetric]]
+        given = [engine_rows(self.topology, x) for x in (self.capacity, self.reverse)[: 2 - self.symmetric]]
         copies, real = [np.empty(self.engine.flow.shape, kind) for _ in given], real_edges(self.topology)
 
         def copy_row(k: int) -> None:

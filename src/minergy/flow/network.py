@@ -27,7 +27,7 @@ from minergy.flow.cut import Cut
 from minergy.flow.dynamic import Change, DynamicProblem, compact_type
 from minergy.flow.engines import require_room
 from minergy.flow.parametric import thresholds
-from minergy.flow.problem import edge_rows, real_edges
+from minergy.flow.problem import engine_rows, real_edges
 from minergy.topology.base import Topology, check_topology
 from minergy.topology.geometry import changes
 from minergy.topology.masked import MaskGraph, mask_graph, per_edge, per_site
@@ -257,7 +257,7 @@ def _checked_edges(topology: Topology, given: ArrayLike, name: str, run: Run) ->
     if used.ndim < 2:
         extent = survey(used)
     else:
-        rows, real = edge_rows(topology, values), real_edges(topology)
+        rows, real = engine_rows(topology, values), real_edges(topology)
         found = run.map(lambda k: survey(rows[k], real[k]), range(len(rows)), topology.size)
         extent = reduce(Extent.join, found or [Extent()])
     _refuse_bad(extent, values, known.edge_mask, name)

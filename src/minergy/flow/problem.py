@@ -109,8 +109,8 @@ class Problem:
             fixed_format(shift, terminal_limit(lane)),
         )
         engine = new_engine(self.topology, lane, self.symmetric)
-        real, capacity = real_edges(self.topology), edge_rows(self.topology, self.capacity)
-        reverse = capacity if self.symmetric else edge_rows(self.topology, self.reverse)
+        real, capacity = real_edges(self.topology), engine_rows(self.topology, self.capacity)
+        reverse = capacity if self.symmetric else engine_rows(self.topology, self.reverse)
 
         def load_row(k: int) -> int:
             if k < 0:
@@ -204,7 +204,7 @@ def _real_edges_of_small(shape: tuple[int, ...], offsets: bytes) -> Sequence[Arr
     return _real_edges(Grid(shape, offsets=np.frombuffer(offsets, np.int64).reshape(-1, len(shape))))
 
 
-def edge_rows(topology: Topology, values: Array) -> list[Array]:
+def engine_rows(topology: Topology, values: Array) -> list[Array]:
     """A scalar or a value per edge as the engine's rows."""
     if values.ndim:
         return [values[k] for k in range(len(values))] if values.ndim > 1 else [values]

@@ -8,6 +8,7 @@ from minergy._arrays import Array
 from minergy.errors import InfeasibleError, TooLargeError
 from minergy.model.costs import BLOCK, read
 from minergy.model.model import Model
+from minergy.model.walk import has_float_type
 from minergy.topology import Grid
 
 
@@ -26,8 +27,7 @@ class BinaryTables:
 
     def __init__(self, model: Model) -> None:
         self.topology = topology = model.topology
-        costs = (model.unary, model.weights, model.pairwise)
-        floating = not model.integral or any(np.dtype(getattr(c, "dtype", int)).kind == "f" for c in costs)
+        floating = not model.integral or has_float_type(model)
         wide = np.float64 if floating else np.int64
         if not floating and model.weights_extent.magnitude * model.pairwise_extent.magnitude >= 2**61:
             raise TooLargeError("weights times pairwise reaches 2**61; use floats, or inf for a hard constraint")

@@ -36,6 +36,12 @@ def has_edge_tables(model: "Model") -> bool:
     return len(getattr(model.pairwise, "shape", ())) > 2
 
 
+def has_float_type(model: "Model") -> bool:
+    """Whether the costs of sites or edges come as floats, whole numbers or not."""
+    kinds = (np.dtype(getattr(costs, "dtype", int)).kind for costs in (model.unary, model.weights, model.pairwise))
+    return "f" in kinds or isinstance(getattr(model.pairwise, "cap", None), float)
+
+
 def fixed_in(model: "Model", window: Window, real: Array | None) -> Array:
     """The fixed labels in a part of `site_parts`, for a model that has some."""
     assert model.pins is not None

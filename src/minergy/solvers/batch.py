@@ -13,8 +13,8 @@ from minergy._run import Progress, Run, check_amount
 from minergy.errors import InputError
 from minergy.model import Distance, Model
 from minergy.model.costs import read
+from minergy.model.walk import has_float_type
 from minergy.solvers.base import Solver
-from minergy.solvers.common import has_float_type
 from minergy.solvers.driver import minimize
 from minergy.solvers.exact.cut import MinCut
 from minergy.solvers.moves.copies import side_by_side

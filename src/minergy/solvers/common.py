@@ -8,6 +8,7 @@ import numpy as np
 from minergy._arrays import Number
 from minergy.errors import InputError
 from minergy.model import Factor, Model
+from minergy.model.walk import has_float_type
 from minergy.solvers.base import TICK, Step
 
 T = TypeVar("T")
@@ -30,12 +31,6 @@ def check_count(value: Any, name: str, meaning: str) -> None:
     """Refuse an option that is not a whole number, 0 or more."""
     if not (isinstance(value, (int, np.integer)) and value >= 0):
         raise InputError(f"{name} is {value!r}; it must be {meaning}, a whole number from 0")
-
-
-def has_float_type(model: Model) -> bool:
-    """Whether the costs of sites or edges come as floats, whole numbers or not."""
-    kinds = (np.dtype(getattr(costs, "dtype", int)).kind for costs in (model.unary, model.weights, model.pairwise))
-    return "f" in kinds or isinstance(getattr(model.pairwise, "cap", None), float)
 
 
 def largest_cost(model: Model) -> Number:

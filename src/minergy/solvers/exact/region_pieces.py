@@ -15,7 +15,7 @@ from minergy.errors import InfeasibleError, TooLargeError
 from minergy.flow.engine import edge_limit, terminal_limit
 from minergy.flow.engines import lane_for
 from minergy.flow.fixed_point import fixed_format, load_edges, load_terminals
-from minergy.flow.problem import PRECISION, edge_rows, real_edges
+from minergy.flow.problem import PRECISION, engine_rows, real_edges
 from minergy.flow.regions.discharge import RegionEngine, region_engine
 from minergy.flow.regions.partition import Region
 from minergy.flow.regions.tasks import Piece
@@ -180,7 +180,7 @@ class ModelPiece(Piece):
 
     def _load_weights(self, model: Model, engine: RegionEngine) -> None:
         form, unit = fixed_format(self.scale.shift, self.scale.limit), model.pairwise_extent.high
-        rows = edge_rows(model.topology, read(model.weights))
+        rows = engine_rows(model.topology, read(model.weights))
         for row, limits, real in zip(rows, engine.capacity, real_edges(model.topology), strict=True):
             load_edges(row if unit == 1 else weigh(row, np.array(unit)), limits, form, real)
 

@@ -58,6 +58,7 @@ class Solver(ABC):
     name: ClassVar[str]
     exact: ClassVar[bool] = False
     heeds_tolerance: ClassVar[bool] = False
+    at_home_on_graphs: ClassVar[bool] = False  # so a model on a sparse mask comes as the graph of its sites
 
     @abstractmethod
     def obstacle(self, model: Model) -> str | None:

@@ -22,8 +22,6 @@ from minergy.topology.masked import MaskGraph
 SMALL = 4096
 """A model with at most so many unary costs is worth proving, whatever the tolerance."""
 
-_AT_HOME_ON_GRAPHS = {"auto", "cut", "icm", "swap", "expansion", "expansion-shrink", "qpbo", "trws", "trw", "bp"}
-
 
 def minimize(
     model: Model,
@@ -68,7 +66,7 @@ def minimize(
         _check_out(out, model)
     method = _checked_solver(solver)
     job = Job(_checked_init(init, model), tolerance if math.prod(model.unary.shape) > SMALL else 0, run, out)
-    small = compacted(model) if method.name in _AT_HOME_ON_GRAPHS and memory_limit is None else None
+    small = compacted(model) if method.at_home_on_graphs and memory_limit is None else None
     return _drive(model, method, job) if small is None else _drive_compact(model, small, method, job)
 
 

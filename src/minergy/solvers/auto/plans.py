@@ -53,6 +53,7 @@ class Auto(Solver):
     """
 
     name: ClassVar[str] = "auto"
+    at_home_on_graphs: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:

@@ -31,6 +31,7 @@ class Bp(Iterative):
     """
 
     name: ClassVar[str] = "bp"
+    at_home_on_graphs: ClassVar[bool] = True
     iterations: int = 200
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:

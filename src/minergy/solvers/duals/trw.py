@@ -115,6 +115,7 @@ class Trw(Iterative):
     """
 
     name: ClassVar[str] = "trw"
+    at_home_on_graphs: ClassVar[bool] = True
 
     def steps(self, model: Model, job: Job) -> Iterator[Step]:
         return Ascent(model).climb(_Parallel(model, job.run), self.iterations)

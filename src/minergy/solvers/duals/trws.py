@@ -21,6 +21,7 @@ class Trws(Iterative):
     """
 
     name: ClassVar[str] = "trws"
+    at_home_on_graphs: ClassVar[bool] = True
     iterations: int = 2000
     tighten: bool = False
 

@@ -26,6 +26,7 @@ class MinCut(Solver):
     """Exact for two labels, where each edge has V(0, 0) + V(1, 1) <= V(0, 1) + V(1, 0)."""
 
     name: ClassVar[str] = "cut"
+    at_home_on_graphs: ClassVar[bool] = True
     exact: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:

@@ -113,6 +113,7 @@ class Icm(Descending):
     """Each site in turn takes its best label. `cycles` limits the number of sweeps."""
 
     name: ClassVar[str] = "icm"
+    at_home_on_graphs: ClassVar[bool] = True
 
     def opening(self, model: Model) -> Iterator[Move]:
         return iter(())
@@ -130,6 +131,7 @@ class Swap(Descending):
     """
 
     name: ClassVar[str] = "swap"
+    at_home_on_graphs: ClassVar[bool] = True
 
     def opening(self, model: Model) -> Iterator[Move]:
         return chain(super().opening(model), Expansion().moves(model, 0))
@@ -154,6 +156,7 @@ class Expansion(Descending):
     """
 
     name: ClassVar[str] = "expansion"
+    at_home_on_graphs: ClassVar[bool] = True
     order: Order = field(default="scattered", kw_only=True)
 
     def __post_init__(self) -> None:

@@ -80,6 +80,7 @@ class Qpbo(Solver):
     """
 
     name: ClassVar[str] = "qpbo"
+    at_home_on_graphs: ClassVar[bool] = True
     weak: bool = True
     probe: int = 0
     improve: int = 0

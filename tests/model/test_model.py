@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -106,3 +107,13 @@ def test_bad_models_are_refused(arguments, message):
 def test_bad_caps_are_refused(cap):
     with pytest.raises(mg.InputError, match="cap"):
         mg.Linear(cap)
+
+
+def test_the_cheapest_labels_copy_little_of_the_costs():
+    unary = np.random.default_rng(0).random((250, 250, 16))
+    model = mg.Model(mg.Grid((250, 250)), unary)
+    tracemalloc.start()
+    labels, peak = model.cheapest_labels(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(labels, unary.argmin(axis=-1))
+    assert peak < unary.nbytes / 4

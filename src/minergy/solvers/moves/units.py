@@ -147,7 +147,7 @@ class Costs:
             now, least = _at(block, labels[window]), _at(block, self.cheapest[window])
             counts = True if self.topology.mask is None else self.topology.mask[window]
             total += float(np.sum(_above(now, least), where=counts))
-        for edges in self.topology.edge_blocks(BLOCK):
+        for edges in self.topology.edge_blocks(BLOCK // 8):  # this runs before any memory is granted
             a, b = labels[edges.tails], labels[edges.heads]
             weights = read(model.weights, edges.slots if model.weights.shape else ())
             if self.distance is not None:

@@ -35,6 +35,8 @@ def test_family(name):
         pytest.param("small/cut", 100158, id="tables too large for the test of submodularity"),
         pytest.param("small/regions", 1944, id="a fractional cap that no label reaches"),
         pytest.param("small/windows", 100431, id="heavy spreads across a border, beside tiny costs"),
+        pytest.param("small/layered", 1000247, id="a self-loop beside unaries in Fortran order"),
+        pytest.param("small/bit-codes", 1000476, id="only self-loops, and unaries in Fortran order"),
     ],
 )
 def test_a_rare_case(name, seed):

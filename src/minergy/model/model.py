@@ -22,7 +22,7 @@ from minergy.model.checks import (
     checked_terms,
 )
 from minergy.model.compact import early_twin
-from minergy.model.costs import BLOCK, Costs, add_up, as_costs, read, weigh
+from minergy.model.costs import Costs, add_up, as_costs, read, weigh
 from minergy.model.potentials import Distance, Potts
 from minergy.model.sums import fits, sum_chosen, sum_distances
 from minergy.model.terms import Term
@@ -193,7 +193,7 @@ class Model:
     def cheapest_labels(self, out: Any = None) -> Array:
         """Each site's fixed label, or else its lowest label of least unary cost; written by block to `out` if given."""
         labels: Array = np.empty(self.topology.shape, np.int32) if out is None else out
-        for window, real in site_parts(self, BLOCK // 2):  # argmin copies a read-only block
+        for window, real in site_parts(self, 1 / 8):  # argmin copies a read-only block
             block = read(self.unary, window).argmin(axis=-1)
             if real is not None:
                 block[~real] = -1

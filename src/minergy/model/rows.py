@@ -28,5 +28,6 @@ def by_rows(function: Callable[..., Array], *arrays: Array) -> Generator[None, N
 
 def add_rows(sums: Array, places: Array, rows: Array) -> None:
     """`np.add.at` along the first axis of a contiguous array. It is fast only on vectors."""
+    assert sums.flags.c_contiguous  # else the sums would go to a copy
     width = math.prod(sums.shape[1:])
     np.add.at(sums.reshape(-1), (places[:, None].astype(np.int64) * width + np.arange(width)).ravel(), rows.ravel())

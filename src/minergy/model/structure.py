@@ -128,7 +128,7 @@ def pair_tables(model: Model, dtype: DTypeLike | None = None) -> Generator[None,
         largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude * topology.degree
         dtype = np.float64 if "f" in (weights.dtype.kind, given.dtype.kind) else np.int64 if largest < 2**63 else object
     unary = read(model.unary).reshape(-1, count)
-    unary = unary.astype(np.result_type(unary, dtype))
+    unary = unary.astype(np.result_type(unary, dtype), order="C")
     if topology.mask is not None:
         unary[~topology.mask.ravel()] = 0
     yield

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from minergy.model.model import Model
 
 
-def site_parts(model: "Model", costs: int = 4 * BLOCK) -> Iterator[tuple[Window, Array | None]]:
-    """Windows of about so many unary costs that cover all sites, each with its part of the mask."""
-    mask, size = model.topology.mask, max(costs // max(model.n_labels, 4), 1)
+def site_parts(model: "Model", share: float = 1) -> Iterator[tuple[Window, Array | None]]:
+    """Windows that cover all sites, each with its part of the mask. `share` scales their usual size."""
+    mask, size = model.topology.mask, max(int(4 * BLOCK * share) // max(model.n_labels, 4), 1)
     windows = site_bricks(model.topology, _chunk(model), size)
     return ((window, None if mask is None else mask[window]) for window in windows)
 

@@ -81,7 +81,8 @@ def _is_swamped(model, solver, result):
     has_tables = not isinstance(model.pairwise, mg.Distance) or model.weights_extent.low < 0
     largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     rounding = isinstance(result.energy, float) and result.energy - result.bound <= 2**-30 * largest
-    return isinstance(solver, SubmodularSolver) and has_tables and rounding
+    cancelled = result.energy == 0 and -result.bound <= 2**-30 * -model.unary_extent.low  # nothing is relative to 0
+    return isinstance(solver, SubmodularSolver) and ((has_tables and rounding) or cancelled)
 
 
 def _slack(model, energy):

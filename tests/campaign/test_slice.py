@@ -37,6 +37,8 @@ def test_family(name):
         pytest.param("small/windows", 100431, id="heavy spreads across a border, beside tiny costs"),
         pytest.param("small/layered", 1000247, id="a self-loop beside unaries in Fortran order"),
         pytest.param("small/bit-codes", 1000476, id="only self-loops, and unaries in Fortran order"),
+        pytest.param("small/icm", 2000882, id="cliques of one site, whose caps dwarf all else"),
+        pytest.param("larger/cut", 2000000, id="whole floats whose sum is rounded"),
     ],
 )
 def test_a_rare_case(name, seed):

@@ -17,11 +17,12 @@ from minergy.model import Model
 from minergy.solvers.base import Job, Step
 from minergy.solvers.common import ticking
 from minergy.solvers.exact.columns import column_bytes
+from minergy.solvers.exact.cut import safe_bound
 from minergy.solvers.exact.layered import Layered, graph_bytes
 from minergy.solvers.exact.ranges import label_ranges
 from minergy.solvers.exact.refinement import Refinement, expected_heights
 from minergy.solvers.exact.stack import FIRST_BAND, stack_bytes, stack_shape
-from minergy.solvers.exact.submodular import SubmodularSolver, last_word, safe_bound, unattainable
+from minergy.solvers.exact.submodular import SubmodularSolver, last_word, unattainable
 from minergy.solvers.exact.windows import Windows
 
 _WORTHWHILE = 4  # the saving of memory from which labels are grouped unasked, since that takes several times as long

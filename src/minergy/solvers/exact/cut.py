@@ -54,9 +54,13 @@ class MinCut(Solver):
         energy = model.score(labels)
         if energy == math.inf:
             raise InfeasibleError("infeasible: the edges forbid the model's only labelling")
-        exact = model.integral and not error and (isinstance(energy, int) or abs(energy) < 2**53)
-        bound = energy if exact else energy - error - rounding_margin(model, energy)
-        yield Step(labels, energy, bound, optimal=True, scored=True)
+        yield Step(labels, energy, safe_bound(model, energy, error), optimal=True, scored=True)
+
+
+def safe_bound(model: Model, value: Number, error: float) -> Number:
+    """A lower bound from a value that was computed to within `error`."""
+    is_exact = model.integral and not error and (isinstance(value, int) or abs(value) < 2**53)
+    return value if is_exact else value - error - rounding_margin(model, value)
 
 
 def rounding_margin(model: Model, energy: Number) -> float:

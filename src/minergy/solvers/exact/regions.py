@@ -28,7 +28,7 @@ from minergy.model.bricks import chunk_shape
 from minergy.model.costs import BLOCK, add_up
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import largest_cost, overflow_obstacle, ticking
-from minergy.solvers.exact.cut import is_plain
+from minergy.solvers.exact.cut import is_plain, safe_bound
 from minergy.solvers.exact.region_pieces import (
     ModelPiece,
     Scale,
@@ -37,7 +37,6 @@ from minergy.solvers.exact.region_pieces import (
     frustrated_slot,
     rounding_error,
 )
-from minergy.solvers.exact.submodular import safe_bound
 from minergy.topology import Grid
 
 __all__ = ["Regions", "Sweep"]

@@ -17,7 +17,7 @@ from minergy.model.structure import frustrated_edge, pair_tables, submodular_ord
 from minergy.model.tables import permuted
 from minergy.solvers.base import Job, Solver, Step, extras_obstacle
 from minergy.solvers.common import largest_cost
-from minergy.solvers.exact.cut import rounding_margin
+from minergy.solvers.exact.cut import safe_bound
 from minergy.topology import Graph
 
 
@@ -78,11 +78,6 @@ def last_word(model: Model, labels: Array, error: float) -> Step:
     # A table whose entries dwarf the energy can lose more to rounding than the model's precision allows.
     sure = isinstance(model.pairwise, Distance) or error <= model.precision * abs(energy)
     return Step(labels, energy, safe_bound(model, energy, error), optimal=sure, scored=True)
-
-
-def safe_bound(model: Model, value: float, error: float) -> float:
-    """A lower bound from a value that was computed to within `error`."""
-    return value if model.integral and not error else value - error - rounding_margin(model, value)
 
 
 def unattainable(model: Model, bound: float) -> float:

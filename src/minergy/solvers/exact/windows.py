@@ -17,8 +17,9 @@ from minergy.model.costs import read
 from minergy.model.spread import Spread
 from minergy.solvers.base import TICK, Job, Step
 from minergy.solvers.common import ticking
+from minergy.solvers.exact.cut import safe_bound
 from minergy.solvers.exact.regions import Regions
-from minergy.solvers.exact.submodular import SubmodularSolver, last_word, safe_bound, unattainable
+from minergy.solvers.exact.submodular import SubmodularSolver, last_word, unattainable
 from minergy.solvers.exact.sweeper import Sweeper
 
 _PATIENCE = 2  # sweeps in a row that gain next to nothing

@@ -14,6 +14,7 @@ class Tallies(NamedTuple):
 
     Site p has `weights[i]` in `cliques[i]` for i in range(first[p], first[p + 1]); `first` is empty if there are
     no penalties. `caps`, `slopes` and `held` are (cliques, sets), the last being the weight now counted.
+    `rises` is room for a float per label.
     """
 
     first: Array
@@ -24,6 +25,7 @@ class Tallies(NamedTuple):
     slopes: Array
     held: Array
     top: float
+    rises: Array
 
 
 @inline
@@ -37,17 +39,26 @@ def _count(tallies: Tallies, p: int, label: int, sign: int) -> None:
 
 
 @inline
-def _add_penalties(tallies: Tallies, p: int, costs: Array) -> int:
-    """Add what each label of a site that is out of the tallies would cost. Returns the number of terms."""
-    terms = 0
+def _add_penalties(tallies: Tallies, p: int, now: int, costs: Array) -> int:
+    """Add what each label of a site that is out of the tallies would cost beyond `now`. Returns the number of terms.
+
+    Only these differences may be clamped: a site that makes up most of a clique pays dearly at every label.
+    """
+    rises, terms = tallies.rises, 0
     for i in range(tallies.first[p], tallies.first[p + 1]):
+        count = 0
+        for label in range(len(rises)):
+            rises[label] = 0
         for group in range(len(tallies.counted)):
             cap, slope = tallies.caps[tallies.cliques[i], group], tallies.slopes[tallies.cliques[i], group]
             room = cap - slope * tallies.held[tallies.cliques[i], group]
             if room > 0:
-                rise, terms = signed(min(room, slope * tallies.weights[i], tallies.top)), terms + 1
-                for label in range(tallies.counted.shape[1]):
-                    costs[label] += rise * tallies.counted[group, label]
+                rise, count = min(room, slope * tallies.weights[i]), count + 1
+                for label in range(len(rises)):
+                    rises[label] += rise * (signed(tallies.counted[group, label]) - signed(tallies.counted[group, now]))
+        for label in range(len(rises) if count else 0):
+            costs[label] += signed(max(min(rises[label], count * tallies.top), -count * tallies.top))
+        terms += count
     return terms
 
 
@@ -73,7 +84,7 @@ def _improve(sites: Sites, pairs: Any, around: Any, tallies: Tallies, costs: Arr
         store(costs, base, _label_costs(sites, pairs, around, p, least(ramp(costs) + base, sites.n_labels - 1)))
     if tallies.first.size:
         _count(tallies, p, now, -1)
-        terms += 4 * _add_penalties(tallies, p, costs)
+        terms += 4 * _add_penalties(tallies, p, now, costs)
     best, bar = now, costs[unsigned(now)] - doubt * terms
     for base in range(0, sites.n_labels, LANES):
         labels = ramp(costs) + base

@@ -134,8 +134,9 @@ class Penalties:
         first = np.searchsorted(self.sites[order], np.arange(self.size + 1))
         with np.errstate(over="ignore"):
             caps, slopes = (np.minimum(values * scale, 1e300) for values in (self.caps, self.slopes))
-        held = self._by_label(labels) @ self.counted.T
-        return Tallies(first, self.cliques[order], self.weights[order], self.counted, caps, slopes, held, float(top))
+        held, rises = self._by_label(labels) @ self.counted.T, np.empty(self.counted.shape[1])
+        members = first, self.cliques[order], self.weights[order]
+        return Tallies(*members, self.counted, caps, slopes, held, float(top), rises)
 
     def _by_label(self, labels: Array) -> Array:
         """(cliques, L): the weight of each clique's sites with each label."""
@@ -144,4 +145,5 @@ class Penalties:
         return totals.astype(np.float64, copy=False).reshape(shape)
 
 
-NO_TALLIES = Tallies(*np.empty((2, 0), np.int64), np.empty(0), np.empty((0, 0), bool), *np.empty((3, 0, 0)), 0.0)  # type: ignore[call-arg]
+_INTEGERS, _VECTOR, _TABLE = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
+NO_TALLIES = Tallies(_INTEGERS, _INTEGERS, _VECTOR, np.empty((0, 0), bool), _TABLE, _TABLE, _TABLE, 0.0, _VECTOR)

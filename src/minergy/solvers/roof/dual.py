@@ -59,7 +59,7 @@ def _diffuse_and_cut(form: Ising, run: Run, weak: bool) -> Generator[None, None,
     if not len(form.field):
         return Roof(labels, form.constant)
     yield
-    start = gather(form, flow[slots], scale)
+    start = yield from gather(form, flow[slots], scale)
     yield
     doubled = Doubled(*start)
     del start

@@ -5,7 +5,8 @@ variables that disagree or are not taken, then filling that room leaves a closed
 the labels are strongly persistent. `peel` finds the largest such set.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Generator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -113,8 +114,9 @@ def _is_roomy(weight: int, flow: int) -> bool:
     return abs(weight) - abs(flow) > abs(weight) >> ROOMY
 
 
-@inline
-def _breadth_first(first: Array, neighbours: Any, coupling: Array, flow: Array, order: Array, place: Array) -> None:
+@kernel
+def _breadth_first(lists: Adjacency, coupling: Array, flow: Array, order: Array, place: Array) -> None:
+    first, neighbours = lists
     found = done = 0
     for root in range(len(order)):
         if place[root] < 0:
@@ -128,14 +130,15 @@ def _breadth_first(first: Array, neighbours: Any, coupling: Array, flow: Array, 
 
 
 @kernel
-def _gather(
-    ends: Array, lists: Adjacency, guess: Guess, coupling: Array, flow: Array, excess: Array, order: Array, place: Array
-) -> None:
+def _book(ends: Array, guess: Guess, coupling: Array, flow: Array, excess: Array) -> None:
     for edge in range(len(flow)):
         flow[edge] = _exact_flow(guess, edge)
         excess[ends[2 * edge]] -= flow[edge]
         excess[ends[2 * edge + 1]] += flow[edge] if coupling[edge] > 0 else -flow[edge]
-    _breadth_first(lists.first, lists.neighbours, coupling, flow, order, place)
+
+
+@kernel
+def _gather(lists: Adjacency, coupling: Array, flow: Array, excess: Array, order: Array, place: Array) -> None:
     for turn in range(len(order) - 1, -1, -1):
         v = order[turn]
         for i in range(lists.first[v], lists.first[v + 1]):
@@ -152,7 +155,7 @@ def _gather(
                     break
 
 
-def gather(form: Ising, flow: Array, scale: int) -> tuple[Ising, Array, Array]:
+def gather(form: Ising, flow: Array, scale: int) -> Generator[None, None, tuple[Ising, Array, Array]]:
     """`scale` times a function on a graph, with an exact flow near this one, and its excess.
 
     Diffusion leaves crumbs of excess everywhere, and each would cost the engine a path. They are swept together along
@@ -162,5 +165,10 @@ def gather(form: Ising, flow: Array, scale: int) -> tuple[Ising, Array, Array]:
     assert isinstance(graph, Graph)
     fine = Ising(graph, form.field * scale, form.coupling * scale, form.constant * scale)
     exact, excess, lists = np.empty_like(fine.coupling), -fine.field, np.full((2, graph.n), -1, np.int32)
-    _gather(graph.ends, graph.adjacency, Guess(form.coupling, flow, scale), fine.coupling, exact, excess, *lists)
+    _book(graph.ends, Guess(form.coupling, flow, scale), fine.coupling, exact, excess)
+    adjacency = graph.adjacency
+    yield
+    _breadth_first(adjacency, fine.coupling, exact, *lists)
+    yield
+    _gather(adjacency, fine.coupling, exact, excess, *lists)
     return fine, exact, excess

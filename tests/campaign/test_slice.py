@@ -39,6 +39,7 @@ def test_family(name):
         pytest.param("small/bit-codes", 1000476, id="only self-loops, and unaries in Fortran order"),
         pytest.param("small/icm", 2000882, id="cliques of one site, whose caps dwarf all else"),
         pytest.param("larger/cut", 2000000, id="whole floats whose sum is rounded"),
+        pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )
 def test_a_rare_case(name, seed):

@@ -153,14 +153,18 @@ def _approach(along: Chain, size: int, witness: "_Oracle | None" = None) -> Iter
     corral = _Corral(order, first := along(order))
     # One order alone is consistent with any function, so the opposite one is tried before anything is claimed.
     order, least, is_second = order[::-1], first.min(), True
-    while True:
+    nearest, highest, idle = math.inf, -math.inf, 0
+    while idle < size + 32:  # rounding can also send the method round in circles
         values = along(order)
         if witness is not None:
             corral.check(order, values, witness)
         moving, least = corral.absorb(order, values) or is_second, min(least, values.min())
         yield corral
-        if not moving or least - corral.bound() <= 4 * corral.rounding():
+        norm, bound = corral.norm(), corral.bound()
+        if not moving or least - bound <= 4 * corral.rounding():
             return
+        idle = 0 if norm < nearest or bound > highest else idle + 1
+        nearest, highest = min(nearest, norm), max(highest, bound)
         order, is_second = np.argsort(corral.point, kind="stable"), False
 
 
@@ -273,6 +277,10 @@ class _Corral:
         """A bound on the error of the empty set's value plus a sum of entries of `point`."""
         gains = (len(self.weights) + 32) * max(self.lengths)
         return float(2.0**-50 * (gains + abs(self.empty)))
+
+    def norm(self) -> float:
+        """The length of `point`, in units of `scale`."""
+        return float(np.linalg.norm(self.point / (self.scale or 1)))
 
     def bound(self) -> float:
         """No set has a lower value."""

@@ -46,6 +46,10 @@ def roof_duality(rng):
         return "skipped"
     labels = labels.reshape(model.topology.shape)
     strong = mg.minimize(model, mg.Qpbo(weak=False))
+    if mg.MinCut().obstacle(model) is None:  # the peer then breaks ties as well
+        assert model.energy(np.maximum(labels, 0)) == strong.bound == mg.minimize(model, mg.Qpbo()).energy
+        assert (strong.labels == labels)[strong.proven].all() or strong.status == "optimal"
+        return None
     assert strong.status == "optimal" or np.array_equal(strong.proven, labels >= 0)
     for result in (strong, mg.minimize(model, mg.Qpbo(probe=int(labels.size < 300)))):
         check_alone(model, result)

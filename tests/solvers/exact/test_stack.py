@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from minergy._finish import finish
 from minergy._run import Run
 from minergy.solvers.exact.ranges import label_ranges
 from minergy.solvers.exact.stack import Stack, in_fixed_point, stack_shape
@@ -42,14 +43,6 @@ def test_costs_far_below_the_weights_still_decide():
     assert (result.labels == unary.sum(axis=(0, 1)).argmin()).all()
 
 
-def finished(work):
-    try:
-        while True:
-            next(work)
-    except StopIteration as end:
-        return end.value
-
-
 def test_floats_that_are_stacked_as_they_are_equal_brute_force():
     for seed in range(150):
         rng, grid = np.random.default_rng(seed), mg.Grid((2, 3))
@@ -60,5 +53,5 @@ def test_floats_that_are_stacked_as_they_are_equal_brute_force():
         model = mg.Model(grid, unary, mg.Linear() if seed % 4 < 2 else mg.Quadratic(), weights, fixed=fixed)
         low, high = label_ranges(model)
         if (low < high).any():
-            labels = finished(Stack(model, low, high, Run()).cut(low, high, highest=seed % 5 == 0))
+            labels = finish(Stack(model, low, high, Run()).cut(low, high, highest=seed % 5 == 0))
             assert model.energy(labels) == pytest.approx(optima(model)[0], rel=1e-9)

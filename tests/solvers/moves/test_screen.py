@@ -2,17 +2,10 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from minergy._finish import finish
 from minergy.solvers.moves import screen
 from minergy.solvers.moves.builder import EXPAND, Move
 from tests.solvers.moves.test_descent import start
-
-
-def outcome(work):
-    try:
-        while True:
-            next(work)
-    except StopIteration as end:
-        return end.value
 
 
 def many_labels(rng):
@@ -36,11 +29,11 @@ def test_the_screen_names_exactly_the_expansions_that_gain(room, monkeypatch):
         descent = start(model, np.maximum(mg.minimize(model, "icm").labels, 0))
         for _ in range(2):  # the second time from the flows of the first
             moves = [Move(EXPAND, alpha, alpha) for alpha in range(model.n_labels)]
-            expected = [outcome(start(model, descent.labels).make(move)) for move in moves]
-            assert outcome(descent.worth_trying()) == expected
+            expected = [finish(start(model, descent.labels).make(move)) for move in moves]
+            assert finish(descent.worth_trying()) == expected
             verdicts += expected
             for move in moves[::2]:
-                outcome(descent.make(move))
+                finish(descent.make(move))
     assert 50 < sum(verdicts) < len(verdicts) - 50
 
 
@@ -50,4 +43,4 @@ def test_a_screened_descent_ends_where_no_expansion_gains(scale):
         model = many_labels(np.random.default_rng(seed))
         model = model.replace(unary=model.unary * scale, weights=model.weights * scale)
         descent = start(model, np.maximum(mg.minimize(model, "expansion").labels, 0))
-        assert not any(outcome(descent.make(Move(EXPAND, alpha, alpha))) for alpha in range(model.n_labels))
+        assert not any(finish(descent.make(Move(EXPAND, alpha, alpha))) for alpha in range(model.n_labels))

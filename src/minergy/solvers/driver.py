@@ -89,7 +89,8 @@ def _drive_compact(model: Model, small: Model, method: Solver, job: Job) -> Resu
     assert isinstance(graph, MaskGraph)
     result = _drive(small, method, job._replace(init=None if job.init is None else graph.gather(job.init), out=None))
     labels = graph.scatter(result.labels, -1)
-    energy = result.energy if isinstance(result.energy, int) else model.score(labels)  # sums of floats depend on order
+    is_own_score = isinstance(result.energy, int) or small is model.twin  # else sums of floats depend on order
+    energy = result.energy if is_own_score else model.score(labels)
     if job.out is not None:
         job.out[...], labels = labels, job.out
     proven = graph.scatter(result.proven, False)

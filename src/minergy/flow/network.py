@@ -2,7 +2,6 @@
 
 import copy
 import math
-import threading
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,6 @@ from minergy.flow.small import SmallNetwork, small_network
 from minergy.topology.base import Topology, check_topology
 from minergy.topology.constructors.geometry import changes
 from minergy.topology.masked import MaskGraph, per_edge, per_site
-
-_FIRST_USE = threading.Lock()
 
 
 class Network:
@@ -79,11 +76,12 @@ class Network:
     @property
     def _problem(self) -> DynamicProblem:
         """A small network gets its problem only when it needs one."""
-        if isinstance(self._state, SmallNetwork):
-            with _FIRST_USE:
-                if isinstance(self._state, SmallNetwork):
-                    self._state = checked_problem(self.topology, *self._state.arrays())
-        return self._state
+        state = self._state
+        if isinstance(state, SmallNetwork):
+            # Threads that race here all get the first one's problem. A lock would hang a child forked meanwhile.
+            state = self._state = vars(self).setdefault("_first", checked_problem(self.topology, *state.arrays()))
+        assert isinstance(state, DynamicProblem)
+        return state
 
     @property
     def capacity(self) -> Array:

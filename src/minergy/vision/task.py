@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, integer_type
 from minergy._run import Run
@@ -15,7 +14,6 @@ from minergy.model import Model
 from minergy.solvers import Result
 from minergy.solvers.base import Solver
 from minergy.solvers.driver import minimize_within
-from minergy.topology import Grid
 
 _OPTIONS = ("solver", "tolerance", "time_limit", "memory_limit", "threads", "callback")
 _LARGEST_SETTING = 1e12
@@ -60,26 +58,6 @@ def check_setting(value: Any, name: str) -> None:
     """Refuse anything but a number that is not negative, and that integer costs can hold."""
     if not (isinstance(value, Real) and 0 <= float(value) <= _LARGEST_SETTING):
         raise InputError(f"{name} is {value!r}; it must be a number from 0 to {_LARGEST_SETTING:g}")
-
-
-def image_grid(
-    shape: tuple[int, ...],
-    name: str,
-    bytes_per_site: int,
-    connectivity: int | None,
-    spacing: ArrayLike | None,
-    mask: ArrayLike | None,
-    memory_limit: float | None,
-) -> Grid:
-    """The grid under the argument `name`, by default with 8 neighbours in 2-D and 6 in 3-D, if a model on it fits."""
-    if len(shape) not in (2, 3):
-        raise InputError(f"{name} covers shape {shape}; it must cover a 2-D picture or a 3-D volume")
-    default = 2 if len(shape) == 2 else 1
-    grid = Grid(shape, default if connectivity is None else connectivity, spacing=spacing, mask=mask)
-    blocks = min(80 * grid.size, 2**23)  # the costs that are in work at one time
-    needed = grid.size * (bytes_per_site + grid.degree) * 5 // 4 + blocks
-    require_room(Run(memory_limit=memory_limit), needed, f"a model of shape {shape}")
-    return grid
 
 
 def relabelled(result: Result, values: Array) -> Result:

@@ -29,8 +29,8 @@ from minergy.vision.noise import noise_deviation
 from minergy.vision.task import (
     check_options,
     check_setting,
-    image_grid,
     names_no_solver,
+    require_room,
     wants_quick_answer,
     within_limits,
 )
@@ -190,7 +190,14 @@ def _scan(
     pixels = as_numbers(image, "image")
     channel_axis = _channel_axis(pixels, channel_axis, mask, spacing)
     channels = pixels[None] if channel_axis is None else move_axis(pixels, channel_axis, 0, "channel_axis")
-    grid = image_grid(channels.shape[1:], "image", 40 * len(channels), connectivity, spacing, mask, memory_limit)
+    shape = channels.shape[1:]
+    if len(shape) not in (2, 3):
+        raise InputError(f"image covers shape {shape}; it must cover a 2-D picture or a 3-D volume")
+    usual = 2 if len(shape) == 2 else 1  # 8 neighbours in 2-D and 6 in 3-D
+    grid = Grid(shape, usual if connectivity is None else connectivity, spacing=spacing, mask=mask)
+    blocks = min(80 * grid.size, 2**23)  # the costs that are in work at one time
+    needed = grid.size * (40 * len(channels) + grid.degree) * 5 // 4 + blocks
+    require_room(Run(memory_limit=memory_limit), needed, f"a model of shape {shape}")
     known = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
     if grid.mask is None or not known.size:
         as_image(pixels, "image")

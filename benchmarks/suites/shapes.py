@@ -13,7 +13,8 @@ from scipy import ndimage
 import minergy as mg
 from benchmarks.harness import DATA, Table, duration, mean_times, peak_bytes, race, times
 
-with mock.patch.dict(sys.modules, {"ortools": None}):  # slgbuilder fails to import beside a current OR-Tools
+# slgbuilder fails to import beside a current OR-Tools.
+with mock.patch.dict(sys.modules, {"ortools": None, "ortools.graph": None}):
     import slgbuilder
 
 

@@ -10,12 +10,12 @@ import re
 import sys
 
 from benchmarks.harness import Table, duration, times
-from benchmarks.survey import functions, solvers, tasks
+from benchmarks.survey import functions, soft, solvers, structure, tasks
 from benchmarks.survey.clock import LIMIT, Timing, guarded
 
 TINY = 256
 PATIENCE = 1.25, 0.4  # the forecasts, in limits, up to which minergy and the other call try the largest size
-TABLES = solvers.TABLES | tasks.TABLES | functions.TABLES
+TABLES = solvers.TABLES | tasks.TABLES | structure.TABLES | soft.TABLES | functions.TABLES
 COLUMNS = ["Case", "Beside", f"{TINY} sites", "Usual sites", "Usual", "Ten times", "Growth", "Energy ratio"]
 
 

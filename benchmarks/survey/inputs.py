@@ -7,7 +7,7 @@ from skimage import data
 
 import minergy as mg
 
-SEED = 20_27
+SEED = 41_07
 
 
 def rng(salt=0):
@@ -132,7 +132,7 @@ def model(sites, n, count=2, pairwise=None, weight=20, dtype=np.int32, repelling
     return mg.Model(topology, costs(truth(count), count, dtype), pairwise or mg.Potts(), weights.astype(dtype))
 
 
-def photo(n, name="chelsea", aspect=1.5):
+def photo(n, name="immunohistochemistry", aspect=1.5):
     """One of scikit-image's photographs, with fresh grain so that an enlarged one is not smooth."""
     height = round((n / aspect) ** 0.5)
     image = cv2.resize(getattr(data, name)(), (round(n / height), height), interpolation=cv2.INTER_AREA)
@@ -165,7 +165,7 @@ def probabilities(shape, count):
 
 
 def stereo_pair(n, count):
-    right = photo(n, "rocket", aspect=max(1.5, (count + 8) ** 2 / n))
+    right = photo(n, "coffee", aspect=max(1.5, (count + 8) ** 2 / n))
     rows, columns = np.indices(right.shape[:2])
     depth = (np.tanh(blobs(rows.shape, grain=len(rows) // 3 + 1)) + 1) * (count / 2 - 0.5)
     left = right[rows, (columns - depth.astype(int)).clip(0)] + rng().normal(0, 2, right.shape)
@@ -174,7 +174,7 @@ def stereo_pair(n, count):
 
 def panorama(n, count):
     """Strips of one photograph that overlap by half, each a little shifted and of another exposure."""
-    whole = photo(n, "rocket", aspect=3)
+    whole = photo(n, "coffee", aspect=3)
     step, pictures = whole.shape[1] / (count + 1), np.zeros((count, *whole.shape), np.uint8)
     for k, picture in enumerate(pictures):
         strip = np.s_[:, round(k * step) : round((k + 2) * step)]
@@ -192,3 +192,12 @@ def regions(shape, size):
     """Superpixels of about `size` sites."""
     centres = rng().random((max(np.prod(shape) // size, 2), len(shape))) * shape
     return spatial.cKDTree(centres).query(np.indices(shape).reshape(len(shape), -1).T)[1].reshape(shape)
+
+
+def walls(shape):
+    """The chance of a boundary between cells, blurred, noisy and with faint stretches."""
+    cells = regions(shape, 20 ** len(shape))
+    between = ndimage.maximum_filter(cells, 2) != ndimage.minimum_filter(cells, 2)
+    strength = 1.6 + 0.3 * blobs(shape, 6)
+    chances = strength * ndimage.gaussian_filter(between.astype(np.float32), 1) + 0.1 * blobs(shape, 7, 2)
+    return chances.clip(0, 1)

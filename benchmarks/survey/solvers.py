@@ -167,6 +167,15 @@ def _colouring(solver, sites, n):
     return Pair(solving(model, solver), lambda: cut() and None)
 
 
+def _candidates(solver, n):
+    """Each site has 6 of 500 labels, most of which its neighbours have too."""
+    shape = inputs.square(n)
+    labels = (inputs.patches(shape, 490)[..., None] // 4 * 4 + np.arange(6)).astype(np.int32)
+    model = mg.Model(mg.Grid(shape), mg.Candidates(labels, inputs.costs(inputs.patches(shape, 6), 6)), weights=20)
+    cut = one_cut("square", n)
+    return Pair(solving(model, solver), lambda: cut() and None)
+
+
 def many_labels():
     for solver, beside in (("auto", "bkgco"), ("expansion", "bkgco"), ("trws", "bkgco")):
         for sites in ("square", "1-D", "N x 3", "N x N x 3", "thin mask", "shuffled mesh", "four hubs", "power law"):
@@ -184,6 +193,8 @@ def many_labels():
         yield _row(solver, "square", 2_000, "bkgco", count=5)
     for solver, sites in (("lns", "square"), ("lns", "shuffled mesh"), ("auto", "shuffled mesh")):
         yield Case(f"`{solver}`, {sites}, 6 colours", 1_000, "one cut", partial(_colouring, solver, sites))
+    for solver in ("auto", "expansion", "trws"):
+        yield Case(f"`{solver}`, `Candidates`", 10_000, "one cut", partial(_candidates, solver))
     yield _row("range", "square", 5_000, "bkgco", "capped linear", 32, pairwise=mg.Linear(6), weight=5)
 
 
@@ -203,6 +214,8 @@ def exact():
         yield _row("elimination", sites, 3_000, "toulbar2", count=4, exact=True)
     yield _row("elimination", "1-D", 500, "bkgco", count=256)
     yield _row("auto", "tree", 3_000, "toulbar2", "tolerance 0", 4, exact=True, tolerance=0)
+    for solver, sites in (("combilp", "square"), ("combilp", "shuffled mesh"), ("auto", "square")):
+        yield _row(solver, sites, 5_000, "bkgco", "tolerance 0", 5, tolerance=0)
 
 
 def _with_term(solver, term, n):

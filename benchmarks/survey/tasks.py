@@ -18,9 +18,10 @@ from benchmarks.survey.solvers import one_cut
 
 cv2.setNumThreads(0)
 FOLDER = tempfile.TemporaryDirectory()
+COMMANDS = "solve", "segment", "stereo", "denoise", "stitch", "deconvolve", "edge-classes", "instances", "surfaces"
 
 
-def _beside_cut(n, function, *arguments, **options):
+def beside_cut(n, function, *arguments, **options):
     cut = one_cut("square", n)
     return Pair(lambda: function(*arguments, threads=1, **options), lambda: cut() and None)
 
@@ -50,13 +51,13 @@ def _walker(image, count=2, **options):
     )
 
 
-def _seeded(n, **options):
+def seeded(n, **options):
     image = inputs.photo(n)
-    return _beside_cut(n, mg.segment, image, seeds=inputs.strokes(image.shape[:2]), **options)
+    return beside_cut(n, mg.segment, image, seeds=inputs.strokes(image.shape[:2]), **options)
 
 
 def _probable(shape, count, **options):
-    return _beside_cut(np.prod(shape), mg.segment, probabilities=inputs.probabilities(shape, count), **options)
+    return beside_cut(np.prod(shape), mg.segment, probabilities=inputs.probabilities(shape, count), **options)
 
 
 def _corrections(image, threads):
@@ -79,8 +80,8 @@ def segmenting():
     }.items():
         yield Case(name, 50_000, "`random_walker`", make)
     for name, make in {
-        "box, scan": lambda n: _beside_cut(n, mg.segment, inputs.scan(inputs.cube(n)), box=_box(inputs.cube(n))),
-        "no hint, floats": lambda n: _beside_cut(n, mg.segment, inputs.photo(n, "rocket") / 255, channel_axis=-1),
+        "box, scan": lambda n: beside_cut(n, mg.segment, inputs.scan(inputs.cube(n)), box=_box(inputs.cube(n))),
+        "no hint, floats": lambda n: beside_cut(n, mg.segment, inputs.photo(n, "coffee") / 255, channel_axis=-1),
         "probabilities, 2 classes": lambda n: _probable(inputs.square(n), 2),
         "probabilities, 21 classes": lambda n: _probable(inputs.square(n), 21),
         "probabilities, volume, 4 classes": lambda n: _probable(inputs.cube(n), 4),
@@ -88,31 +89,31 @@ def segmenting():
             inputs.square(n), 3, mask=inputs.threads_mask(inputs.square(n))
         ),
         "probabilities, batch of 16 x 16": lambda n: _probable((n // 256, 16, 16), 3, batch_axis=0),
-        "`metric`, `flux`": partial(_seeded, metric="riemannian", flux=1),
-        "`continuous`": partial(_seeded, continuous=True),
-        "`Cutout` and 10 strokes": lambda n: _beside_cut(n, _corrections, inputs.photo(n)),
-        "`segment_large`": lambda n: _beside_cut(n, _by_block, inputs.probabilities(inputs.cube(n), 2)),
+        "`metric`, `flux`": partial(seeded, metric="riemannian", flux=1),
+        "`continuous`": partial(seeded, continuous=True),
+        "`Cutout` and 10 strokes": lambda n: beside_cut(n, _corrections, inputs.photo(n)),
+        "`segment_large`": lambda n: beside_cut(n, _by_block, inputs.probabilities(inputs.cube(n), 2)),
     }.items():
         yield Case(name, 50_000, "one cut", make)
     for name, make in {
-        "`volume`": lambda n: _seeded(n, volume=0.3 * n),
-        "`histogram`": lambda n: _seeded(n, histogram=np.histogramdd(inputs.photo(n)[::2, 5:].reshape(-1, 3), 8)),
-        "`convex`": partial(_seeded, convex=True),
-        "`curvature`": partial(_seeded, curvature=1),
-        "`repulsion`": partial(_seeded, repulsion=1),
+        "`volume`": lambda n: seeded(n, volume=0.3 * n),
+        "`histogram`": lambda n: seeded(n, histogram=np.histogramdd(inputs.photo(n)[::2, 5:].reshape(-1, 3), 8)),
+        "`convex`": partial(seeded, convex=True),
+        "`curvature`": partial(seeded, curvature=1),
+        "`repulsion`": partial(seeded, repulsion=1),
     }.items():
         yield Case(name, 5_000, "one cut", make)
 
 
-def _stereo(n, count, **options):
+def _stereo(n, count, match=mg.stereo, **options):
     left, right = inputs.stereo_pair(n, count)
     padded = [np.pad(image, ((0, 0), (count, 0), (0, 0))) for image in (left, right)]  # it skips the first columns
     matcher = cv2.StereoSGBM_create(0, count, 3, 216, 864, mode=cv2.STEREO_SGBM_MODE_HH)
-    return Pair(lambda: mg.stereo(left, right, count, threads=1, **options), lambda: matcher.compute(*padded))
+    return Pair(lambda: match(left, right, count, threads=1, **options), lambda: matcher.compute(*padded))
 
 
 def _noisy(shape, dtype=np.uint8):
-    clean = inputs.photo(np.prod(shape), "coins", 1) if shape == shape[:1] * 2 else 120 + 30 * inputs.blobs(shape)
+    clean = inputs.photo(np.prod(shape), "camera", 1) if shape == shape[:1] * 2 else 120 + 30 * inputs.blobs(shape)
     return (clean + inputs.rng().normal(0, 15, clean.shape)).clip(0, 255).astype(dtype)
 
 
@@ -136,13 +137,14 @@ def _stitch(n, count):
 
 
 def _deconvolve(side, n):
-    return _beside_cut(n, mg.deconvolve, *inputs.blurred_print(n, side))
+    return beside_cut(n, mg.deconvolve, *inputs.blurred_print(n, side))
 
 
 def restoring():
     square, cube = inputs.square, inputs.cube
     for count, usual in ((16, 50_000), (128, 20_000)):
         yield Case(f"`stereo`, {count} disparities", usual, "OpenCV's SGBM", partial(_stereo, count=count))
+    yield Case("`disparity`, 64 disparities", 50_000, "OpenCV's SGBM", partial(_stereo, count=64, match=mg.disparity))
     yield Case("`stereo`, exact", 10_000, "OpenCV's SGBM", partial(_stereo, count=16, exact=True))
     for name, make in {
         "`denoise`, 8 bits": lambda n: _chambolle(_noisy(square(n)), mg.denoise),
@@ -159,13 +161,13 @@ def restoring():
         "`denoise_tv`, exact": lambda n: _chambolle(_noisy(square(n), float), mg.denoise_tv, 10, isotropic=False),
     }.items():
         yield Case(name, 50_000, "`denoise_tv_chambolle`", make)
-    yield Case("`denoise`, `cap`", 1_500, "one cut", lambda n: _beside_cut(n, mg.denoise, _noisy(square(n)), cap=40))
+    yield Case("`denoise`, `cap`", 1_500, "one cut", lambda n: beside_cut(n, mg.denoise, _noisy(square(n)), cap=40))
     for count in (2, 5, 12):
         yield Case(f"`stitch`, {count} pictures", 50_000, "OpenCV's seam finder", partial(_stitch, count=count))
     for side in (3, 7):
         yield Case(f"`deconvolve`, {side} x {side}", 2_500, "one cut", partial(_deconvolve, side))
     levels = np.linspace(40, 200, 6)
-    yield Case("`edge_classes`", 5_000, "one cut", lambda n: _beside_cut(n, mg.edge_classes, _noisy(square(n)), levels))
+    yield Case("`edge_classes`", 5_000, "one cut", lambda n: beside_cut(n, mg.edge_classes, _noisy(square(n)), levels))
 
 
 def _run(*arguments):
@@ -198,6 +200,24 @@ def _command(name, n):
     elif name == "denoise":
         image = _noisy(inputs.square(n))
         arguments, call = (_saved("noisy.png", image), *out), partial(mg.denoise, image)
+    elif name == "deconvolve":
+        image, kernel = inputs.blurred_print(n // 20 + 16, 3)
+        image = (50 + 150 * image).clip(0, 255).astype(np.uint8)
+        arguments, call = (_saved("print.png", image), "--box", 3, *out), partial(mg.deconvolve, image, kernel)
+    elif name == "edge-classes":
+        image = _noisy(inputs.square(n // 10 + 16))
+        arguments = _saved("noisy.png", image), "--levels", "80,160", *out
+        call = partial(mg.edge_classes, image, [80, 160])
+    elif name == "instances":
+        walls = (255 * inputs.walls(inputs.square(n))).astype(np.uint8)
+        arguments = _saved("walls.png", walls), "-o", Path(FOLDER.name, "out.tif")
+        call = partial(mg.instances, walls)
+    elif name == "surfaces":
+        image = _noisy(inputs.square(n))
+        arguments = _saved("noisy.png", image), "--edges", "rising,falling", "--step", 2, *out
+
+        def call(threads):
+            return mg.surfaces(mg.edge_costs(image, ["rising", "falling"], axis=0), step=2, threads=threads)
     else:
         pictures = inputs.panorama(n, 3)
         arguments = *(_saved(f"{k}.png", picture) for k, picture in enumerate(pictures)), *out
@@ -206,7 +226,17 @@ def _command(name, n):
 
 
 def commands():
-    for name in ("solve", "segment", "stereo", "denoise", "stitch"):
+    for name in [
+        "solve",
+        "segment",
+        "stereo",
+        "denoise",
+        "stitch",
+        "deconvolve",
+        "edge-classes",
+        "instances",
+        "surfaces",
+    ]:
         yield Case(f"`minergy {name}`", 50_000, "the call in Python", partial(_command, name))
 
 

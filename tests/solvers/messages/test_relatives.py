@@ -39,6 +39,14 @@ def test_the_bound_never_falls(solver, monkeypatch):
         assert last[0] <= optima(model)[0] + 1e-13
 
 
+def test_the_dag_does_not_dwell_on_a_threshold_that_gains_little():
+    model = mg.Model(mg.Grid((20, 20)), np.random.default_rng(0).integers(0, 60, (20, 20, 4)), weights=20)
+    first, later, best = (
+        mg.minimize(model, s, tolerance=0).bound for s in (AugmentingDag(1), AugmentingDag(40), "trws")
+    )
+    assert best - later < 0.4 * (best - first)
+
+
 def test_belief_propagation_is_exact_on_a_tree_and_claims_no_bound():
     for seed in range(10):
         rng = np.random.default_rng(seed)

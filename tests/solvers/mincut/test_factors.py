@@ -84,3 +84,30 @@ def test_forbidden_entries_that_are_no_lattice_are_refused():
     assert "not submodular" in mg.MinCut().obstacle(
         mg.Model(mg.Grid(3), np.zeros((3, 2)), terms=[Factor([0, 1, 2], table)])
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_huge_entry_leaves_the_small_costs_to_decide(seed):
+    rng, count = np.random.default_rng(seed), 2 + seed % 2
+    small, huge = [(1e-3, 1e18), (1e-3, 1e12), (1, 10**11)][seed % 3]
+    shape = (count,) * (7 - count - seed % 2)
+    rise = np.maximum(np.indices(shape)[0] - np.indices(shape)[1], 0)
+    terms = [Factor(rng.permutation(6)[: len(shape)], small * concave_of_counts(rng, shape) + huge * rise)]
+    model = mg.Model(mg.Grid(6), small * rng.integers(20, 40, (6, count)), mg.Linear(), small, terms=terms)
+    check(model, ANY + BINARY * (count == 2))
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(10**11, 1), (0, 2.0**60), (0, 2.0**-60)])
+def test_neither_a_constant_nor_the_unit_matters(offset, scale):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        terms = [Factor(range(5), scale * concave_of_counts(rng, (2,) * 5) + offset)]
+        check(mg.Model(mg.Grid(5), scale * rng.integers(20, 40, (5, 2)), weights=scale, terms=terms), ["cut"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_factor_may_forbid_a_label_outright(seed):
+    rng, count = np.random.default_rng(seed), 2 + seed // 4
+    table = np.where(np.indices((count,) * 3)[seed % 3] == seed % 2, np.inf, concave_of_counts(rng, (count,) * 3))
+    model = mg.Model(mg.Grid(4), rng.integers(0, 9, (4, count)), mg.Linear(), terms=[Factor([3, 0, 1], table)])
+    check(model, ANY + BINARY * (count == 2))

@@ -31,7 +31,20 @@ def test_no_move_gains_at_the_end_where_factors_reward_agreement(solver):
             assert energies(model, reached(result.labels, move, 3)[0]).min() == result.energy
 
 
-@pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: solver.name)
+@pytest.mark.parametrize("seed", range(12))
+def test_icm_ends_where_no_single_site_gains(seed):
+    rng = np.random.default_rng(seed)
+    tables = [rng.integers(-9, 9, (3,) * order) * (1, 1e-3)[seed % 2] for order in (0, 1, 2, 3, 5)]
+    tables[3] = np.where(rng.random((3, 3, 3)) < 0.3, (np.inf, 1e18, 0)[seed % 3], tables[3])
+    terms = [mg.Factor(rng.permutation(6)[: table.ndim], table) for table in tables]
+    model = mg.Model(mg.Grid(6), rng.integers(0, 4, (6, 3)), terms=terms)
+    result = mg.minimize(model, "icm", init=rng.integers(0, 3, 6) if seed < 8 else None)
+    near = np.where(np.eye(6, dtype=bool), np.arange(3)[:, None, None], result.labels).reshape(-1, 6)
+    assert result.solver == "icm"
+    assert energies(model, near).min() == pytest.approx(result.energy, abs=1e-12)
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS, mg.Icm()], ids=lambda solver: solver.name)
 def test_any_small_factors_are_honoured(solver):
     gains = 0
     for seed in range(8):

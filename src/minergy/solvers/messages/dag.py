@@ -4,7 +4,8 @@ Problem: minimise a pairwise energy, and bound its optimum from below.
 
 Entries up to a threshold are *tight*. Arc consistency kills a label once an edge offers it no tight pair with a
 living label. If a site loses all its labels, the reasons form a directed acyclic graph, along which costs can be
-moved to that site from entries that are not tight. If no site does, the threshold shrinks.
+moved to that site from entries that are not tight. If no site does, the threshold shrinks. The steps at one threshold
+soon become tiny, so the rounds also visit lower ones meanwhile. One iteration of `srmp.py` gives the start.
 
 Invariant: no entry goes negative, so what the sites give up is a bound that never falls.
 """
@@ -27,11 +28,13 @@ from minergy.solvers.messages.clusters import Clusters
 from minergy.solvers.messages.srmp import FORBIDDEN, Hierarchy, raise_entry, size_of, take_minimum
 
 ALIVE, SLACK = -1, -2
-HEAD, TAIL, CLOCK, STEPS, THRESHOLD = range(5)
+HEAD, TAIL, CLOCK, THRESHOLD = range(4)
 MOST_NEED = 1 << 30
 """Needs can double at every step back; a graph in which they pass this is given up."""
 ROUND = 16
 """A round ends after so many times the work of visiting every entry."""
+SPENT, DEPTH = 4, 32
+"""The threshold is halved once a round gains 1 / SPENT of the best at it, down to 1 / DEPTH of the highest in use."""
 
 
 class Consistency(NamedTuple):
@@ -48,7 +51,7 @@ class Consistency(NamedTuple):
     need : per label, what it must be given per unit of step.
     heap, served : the labels in need, latest death on top; and those that have been dealt with.
     flow, offsets : what moves from an edge to a label per unit of step; and where each link's labels start in it.
-    counts : the ring's HEAD and TAIL, the CLOCK, the STEPS taken, and the THRESHOLD.
+    counts : the ring's HEAD and TAIL, the CLOCK, and the THRESHOLD.
     """
 
     sites: Array
@@ -201,11 +204,10 @@ def _propagate(g: Hierarchy, ac: Consistency, budget: int) -> None:
             if _living(g, ac, q) and _revise(g, ac, ac.twins[link]):
                 if not _living(g, ac, p):
                     served = _find_direction(g, ac, p)
-                    step = _step_length(g, ac, served)
-                    _move(g, ac, served, step)
+                    _move(g, ac, served, _step_length(g, ac, served))
                     for n in range(served):
                         take_minimum(g, ac.owners[ac.served[n]])
-                    ac.counts[STEPS], budget = ac.counts[STEPS] + (step > 0), budget - served * work
+                    budget -= served * work
                 elif not ac.queued[p]:
                     ac.queue[ac.counts[TAIL] % len(ac.queue)], ac.queued[p] = p, 1
                     ac.counts[TAIL] += 1
@@ -237,6 +239,7 @@ class _Tables(Clusters):
 class _Augmenting:
     def __init__(self, clusters: Clusters, state: Consistency) -> None:
         self.clusters, self.ac = clusters, state
+        self._highest, self._best_gain = int(state.counts[THRESHOLD]), 0
 
     @property
     def bound(self) -> float:
@@ -246,19 +249,27 @@ class _Augmenting:
         g, ac, work = self.clusters.g, self.ac, ROUND * self.clusters.effort
         ac.cause[:] = np.where(g.entries[: len(ac.cause)] > ac.counts[THRESHOLD], SLACK, ALIVE)
         ac.time[:], ac.queue[:], ac.queued[:] = 0, np.arange(len(ac.queue)), 1
-        ac.counts[:THRESHOLD] = 0, len(ac.queue), 0, 0
+        ac.counts[:THRESHOLD] = 0, len(ac.queue), 0
         while work > 0 and ac.counts[HEAD] < ac.counts[TAIL]:
             _propagate(g, ac, min(work, SLICE))
             work -= SLICE
             yield None
 
+    def _choose_threshold(self, gain: int) -> None:
+        threshold, self._best_gain = int(self.ac.counts[THRESHOLD]), max(self._best_gain, gain)
+        if not gain and threshold == self._highest:
+            self._highest //= 2
+        if SPENT * gain <= self._best_gain:
+            self.ac.counts[THRESHOLD] = threshold // 2 if threshold > self._highest // DEPTH else self._highest
+            self._best_gain = 0
+
     def iterate(self, labels: Array | None = None) -> Steps:
-        """Rounds at falling thresholds, up to the first that raises the bound."""
-        counts = self.ac.counts
-        yield from self._round()
-        while not counts[STEPS] and counts[THRESHOLD]:
-            counts[THRESHOLD] //= 4
+        """Rounds up to the first that raises the bound, or that shows that none will."""
+        gain, is_last = 0, False
+        while not (gain or is_last):
+            before, is_last = self.clusters.total, not self._highest
             yield from self._round()
+            self._choose_threshold(gain := self.clusters.total - before)
         if labels is not None:
             yield from self.clusters.decode(labels)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import Array, Number
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.errors import InfeasibleError
@@ -26,9 +26,12 @@ from minergy.model.tables import signs
 from minergy.solvers.base import Job, Solver, Step, Steps
 from minergy.solvers.common import overflow_obstacle
 from minergy.solvers.mincut.gadgets import Decomposition, are_submodular, decompose
+from minergy.solvers.trivial_bound import trivial_bound
 from minergy.topology import Graph
 
 MOST_ORDER = 10
+DEAR = 256
+"""Any factor above 1 keeps the optima. A large one spares the ordinary entries, which need not form a lattice."""
 
 
 class _Group(NamedTuple):
@@ -77,12 +80,26 @@ def pairwise_size(model: Model) -> tuple[int, int]:
 
 
 def through_pairs(steps: Callable[[Model, Job], Steps], model: Model, job: Job) -> Steps:
-    """Run a method on the pairwise form of a model without an obstacle, and report on the model itself."""
-    (sites, edges), count = pairwise_size(model), model.n_labels
-    size, shape = model.topology.size, model.topology.shape
+    """Run a method on the pairwise form of a model without an obstacle, and report on the model itself.
+
+    A huge entry that stands for a hard constraint rounds the small costs away. But the labels then show that no
+    optimum pays it, so it becomes inf and the method runs again.
+    """
+    narrowed: Model | None = model
+    while narrowed is not None:
+        energy = yield from _solve_pairwise(steps, model, narrowed, job)
+        narrowed = None if energy is None else (yield from _without_dear_entries(narrowed, energy))
+
+
+def _solve_pairwise(
+    steps: Callable[[Model, Job], Steps], model: Model, narrowed: Model, job: Job
+) -> Generator[Step | None, None, Number | None]:
+    """`narrowed` has the same optima as the model. Returns the last energy, if rounding leaves it in doubt."""
+    (sites, edges), count = pairwise_size(narrowed), model.n_labels
+    size, shape, doubtful = model.topology.size, model.topology.shape, None
     held = edges * (8 * count**2 + 40) + sites * (8 * count + 16)
     with job.run.reserve(3 * held, "the graph of these factors") as memory:
-        pairwise, error = yield from _pairwise_form(model)
+        pairwise, error = yield from _pairwise_form(narrowed)
         memory.resize(held)
         for step in steps(pairwise.trusted(), job._replace(init=None, out=None)):
             if step is None:
@@ -92,10 +109,31 @@ def through_pairs(steps: Callable[[Model, Job], Steps], model: Model, job: Job) 
             else:
                 labels = step.labels[:size].reshape(shape)
                 energy = model.score(model.masked(labels))
-                is_precise = 2 * error < 1 if model.integral else 2 * error <= model.precision * abs(energy)
+                is_whole = model.integral and abs(energy) < 2**53
+                is_precise = 2 * error < 1 if is_whole else 2 * error <= model.precision * abs(energy)
                 proven = None if step.proven is None or not is_precise else step.proven[:size].reshape(shape)
                 optimal = step.optimal and is_precise
+                doubtful = None if optimal else energy
                 yield Step(labels, energy, step.bound - error, proven, optimal, step.solver, scored=True)
+    return doubtful
+
+
+def _without_dear_entries(model: Model, energy: Number) -> Generator[None, None, Model | None]:
+    """The model with inf for the entries that alone cost far more than this energy, if it has any and stays a cut."""
+    least = trivial_bound(model)
+    most = DEAR * (energy - least) + 2.0**-30 * abs(energy)
+    terms, changed = list(model.terms), False
+    for i, term in enumerate(terms):
+        if isinstance(term, Factor) and term.extent.high - term.extent.low > most:
+            table = term.table.astype(np.float64)
+            if (dear := (table > table.min() + most) & (table < np.inf)).any():
+                terms[i], changed = Factor(term.sites, np.where(dear, np.inf, table)), True
+        if i % 1024 == 0:
+            yield
+    if not changed:
+        return None
+    narrowed = model.replace(terms=terms).trusted()
+    return None if isinstance((yield from _groups(narrowed)), str) else narrowed
 
 
 def _plain_obstacle(model: Model) -> str | None:
@@ -187,13 +225,25 @@ def _add_singles(unary: Array, group: _Group) -> None:
 
 
 def _pairs(group: _Group, i: int, j: int, count: int) -> tuple[Array, Array, Array]:
-    """The ends and tables of the edges between two axes. Labels past the end of an axis repeat its last."""
+    """The ends and tables of the edges between two axes.
+
+    A label that the factor never allows, or that is past the end of its axis, repeats another. Its unary forbids it,
+    and a whole row of inf is more than `regions` takes.
+    """
     products = _on_axes(group, i, j)
     products[:, 0] = products[:, :, 0] = 0
     allowed = _occurring(group.finite, i, j).reshape(products.shape)
     tables = np.where(allowed, products.cumsum(axis=1).cumsum(axis=2), np.inf)
-    used, padding = tables.any(axis=(1, 2)), [(0, 0), *((0, count - length) for length in tables.shape[1:])]
-    return group.sites[used, i], group.sites[used, j], np.pad(tables[used], padding, "edge")
+    rows, columns = (_nearest_allowed(allowed.any(axis=axis), count) for axis in (2, 1))
+    tables = tables[np.arange(len(tables))[:, None, None], rows[:, :, None], columns[:, None]]
+    used = tables.any(axis=(1, 2))
+    return group.sites[used, i], group.sites[used, j], tables[used]
+
+
+def _nearest_allowed(allowed: Array, count: int) -> Array:
+    """For each row and each of `count` labels, the last allowed label up to it, or else the first."""
+    allowed = np.pad(allowed, [(0, 0), (0, count - allowed.shape[1])])
+    return np.maximum.accumulate(np.where(allowed, np.arange(count), allowed.argmax(axis=1)[:, None]), axis=1)
 
 
 def _added_sites(group: _Group, first: int, count: int) -> tuple[Array, tuple[Array, Array, Array]]:

@@ -69,19 +69,24 @@ def are_submodular(tables: Array) -> Array:
 def decompose(tables: Array) -> Generator[None, None, Decomposition | int]:
     """The graphs of (count, *shape) float tables, or the number of one that has none. Entries of inf are ignored."""
     shape, hard = tables.shape[1:], (tables == np.inf).reshape(len(tables), -1)
-    given = _coefficients(np.where(tables == np.inf, 0, tables)).reshape(len(tables), -1)
+    least = tables.min(axis=tuple(range(1, tables.ndim)), keepdims=True)
+    filled = np.where(tables < np.inf, tables, np.where(least < np.inf, least, 0))
+    given, degrees = _coefficients(filled).reshape(len(tables), -1), _degrees(shape)
     gadgets, columns = _catalogue(shape)
-    degrees, slack = _degrees(shape), _NEGLIGIBLE * abs(given).max(axis=1, keepdims=True)
+    # Costs of single labels need no gadget. However large, they matter only where they bring rounding into the rest.
+    rounds = (given % 1).any(axis=1, keepdims=True) | (abs(given).sum(axis=1, keepdims=True) >= 2**52)
+    scales = abs(given).max(axis=1, where=rounds | (degrees > 1), initial=0)
 
     def are_left_over(rest: Array) -> Array:
         return np.asarray(np.where(degrees > 2, abs(rest), rest * (degrees == 2)))
 
     owner, kind, weights = _one_for_each_monomial(given, shape)
-    unsolved = (are_left_over(given - _summed(columns, owner, kind, weights, len(tables))) > slack).any(axis=1)
+    rest = given - _summed(columns, owner, kind, weights, len(tables))
+    unsolved = are_left_over(rest).max(axis=1) > _NEGLIGIBLE * scales
     parts, solved = [tuple(part[~unsolved[owner]] for part in (owner, kind, weights))], {}
     for table in np.flatnonzero(unsolved).tolist():
         if (key := tables[table].tobytes()) not in solved:
-            solved[key] = _by_linear_program(given[table], np.flatnonzero(hard[table]), shape)
+            solved[key] = _by_linear_program(given[table], np.flatnonzero(hard[table]), shape, scales[table])
             yield
         if (found := solved[key]) is None:
             return int(table)
@@ -169,7 +174,7 @@ def _one_for_each_monomial(given: Array, shape: tuple[int, ...]) -> tuple[Array,
     return owner, kind, weights
 
 
-def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
+def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...], scale: float) -> tuple[Array, Array] | None:
     """The weight of every gadget, and the coefficients once the `hard` entries have values that suit them."""
     if len(given) > MOST_ENTRIES:
         return None
@@ -179,7 +184,7 @@ def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...]) -> tup
     degrees, columns = _degrees(shape), _catalogue(shape)[1].T
     differences = (csr_array(np.eye(length) - np.eye(length, k=-1)) for length in shape)
     changes = reduce(kron, differences).tocsc()[:, hard]
-    matrix, unit = hstack([columns, -changes, changes]).tocsr(), 2.0 ** math.frexp(abs(given).max())[1]
+    matrix, unit = hstack([columns, -changes, changes]).tocsr(), 2.0 ** math.frexp(scale)[1]
     high, pairs = np.flatnonzero(degrees > 2), np.flatnonzero(degrees == 2)
     scaled, options = given / unit, {"primal_feasibility_tolerance": 1e-10}
     constraints = -matrix[pairs], -scaled[pairs], matrix[high], scaled[high]

@@ -43,7 +43,7 @@ class MoveMaker(Solver):
             check_count(self.cycles, "cycles", "None for no limit, or else", low=1)
 
     def obstacle(self, model: Model) -> str | None:
-        if self.makes_cuts and _has_only_factors(model):
+        if has_only_factors(model):
             return qpbo_obstacle(model)
         return extras_obstacle(model, RobustPn, label_costs=True)
 
@@ -73,7 +73,7 @@ class MoveMaker(Solver):
         return None
 
     def steps(self, model: Model, job: Job) -> Steps:
-        if _has_only_factors(model):
+        if has_only_factors(model):
             yield from descend_with_factors(model, job, self.moves, islice(count(), self.cycles))
             return
         try:
@@ -129,7 +129,8 @@ class MoveMaker(Solver):
                     return outcome, labels, cycles
 
 
-def _has_only_factors(model: Model) -> bool:
+def has_only_factors(model: Model) -> bool:
+    """Whether there are `Factor` terms, and neither other terms nor label costs."""
     return bool(model.terms) and extras_obstacle(model, Factor) is None
 
 

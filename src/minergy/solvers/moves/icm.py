@@ -17,13 +17,15 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit.vector import LANES
-from minergy.solvers.base import Job, Step
-from minergy.solvers.moves.base import Cycles, MoveMaker, Start
+from minergy.model import Model
+from minergy.solvers.base import Job, Step, Steps
+from minergy.solvers.moves.base import Cycles, MoveMaker, Start, has_only_factors
 from minergy.solvers.moves.best_label import visit_sites
 from minergy.solvers.moves.descent import Descent
 from minergy.solvers.moves.move_graph import EXPAND, Move
 from minergy.solvers.moves.penalties import NO_TALLIES
 from minergy.solvers.moves.quantise import Quantiser
+from minergy.solvers.search.factor_icm import FactorIcm
 
 SLICE = 1 << 23
 """Costs that are looked up between two pauses."""
@@ -36,6 +38,12 @@ class Icm(MoveMaker):
     name: ClassVar[str] = "icm"
     works_on_ranks: ClassVar[bool] = True
     makes_cuts: ClassVar[bool] = False
+
+    def obstacle(self, model: Model) -> str | None:
+        return None if has_only_factors(model) else super().obstacle(model)
+
+    def steps(self, model: Model, job: Job) -> Steps:
+        return (FactorIcm(cycles=self.cycles) if has_only_factors(model) else super()).steps(model, job)
 
     def descend(self, descent: Descent, cycles: Iterator[int]) -> Cycles:
         active = np.ones(descent.topology.size, bool)

@@ -144,7 +144,7 @@ class Chain:
         """Go on from a copy of these choices. This comes before the first run."""
         tables, self.choices = self._tables, choices.copy()
         binary = len(tables.unary.items) == 2 * len(choices) and (np.diff(tables.scopes.first) == 2).all()
-        self._state = _spins(tables, self.choices) if binary else (yield from _fields(tables, self.choices))
+        self._state = _spins(tables, self.choices) if binary else (yield from fields_of(tables, self.choices))
         self._per_visit = 1 if binary else len(tables.unary.items) // len(choices)
 
     @property
@@ -171,7 +171,8 @@ def _spins(tables: FactorGraph, choices: Array) -> Spins:
     return Spins(choices, gain, first, neighbours["node"].copy(), products)
 
 
-def _fields(tables: FactorGraph, choices: Array) -> Generator[None, None, Fields]:
+def fields_of(tables: FactorGraph, choices: Array) -> Generator[None, None, Fields]:
+    """The state at these choices, which it takes over."""
     (first, unary), scopes, entries = tables
     members, table, costs = scopes.items, owners(scopes.first), unary.copy()
     sizes, strides = np.diff(first)[members], np.ones_like(members)

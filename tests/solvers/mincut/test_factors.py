@@ -5,6 +5,7 @@ import pytest
 
 import minergy as mg
 from minergy.model import Factor, Spread
+from minergy.solvers.mincut import gadgets
 from tests.brute_force import all_labellings, energies
 
 BINARY = ["cut", mg.Regions(region_size=3)]
@@ -111,3 +112,13 @@ def test_a_factor_may_forbid_a_label_outright(seed):
     table = np.where(np.indices((count,) * 3)[seed % 3] == seed % 2, np.inf, concave_of_counts(rng, (count,) * 3))
     model = mg.Model(mg.Grid(4), rng.integers(0, 9, (4, count)), mg.Linear(), terms=[Factor([3, 0, 1], table)])
     check(model, ANY + BINARY * (count == 2))
+
+
+@pytest.mark.parametrize("unit", [1, 0.37])
+def test_multiples_of_one_table_share_a_linear_program(unit, monkeypatch):
+    rng, calls, solve = np.random.default_rng(0), [], gadgets._by_linear_program
+    monkeypatch.setattr(gadgets, "_by_linear_program", lambda *given: calls.append(given) or solve(*given))
+    disagreement = np.ptp(np.indices((2,) * 4), axis=0)
+    terms = [Factor(rng.permutation(8)[:4], unit * weight * disagreement) for weight in range(1, 8)]
+    check(mg.Model(mg.Grid(8), rng.integers(0, 60, (8, 2)), terms=terms), ["cut"])
+    assert len(calls) == 1

@@ -234,7 +234,7 @@ def _pairs(group: _Group, i: int, j: int, count: int) -> tuple[Array, Array, Arr
     products[:, 0] = products[:, :, 0] = 0
     allowed = _occurring(group.finite, i, j).reshape(products.shape)
     tables = np.where(allowed, products.cumsum(axis=1).cumsum(axis=2), np.inf)
-    rows, columns = (_nearest_allowed(allowed.any(axis=axis), count) for axis in (2, 1))
+    rows, columns = (_nearest_allowed(np.asarray(allowed.any(axis=axis)), count) for axis in (2, 1))
     tables = tables[np.arange(len(tables))[:, None, None], rows[:, :, None], columns[:, None]]
     used = tables.any(axis=(1, 2))
     return group.sites[used, i], group.sites[used, j], tables[used]

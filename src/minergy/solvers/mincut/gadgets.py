@@ -85,12 +85,18 @@ def decompose(tables: Array) -> Generator[None, None, Decomposition | int]:
     unsolved = are_left_over(rest).max(axis=1) > _NEGLIGIBLE * scales
     parts, solved = [tuple(part[~unsolved[owner]] for part in (owner, kind, weights))], {}
     for table in np.flatnonzero(unsolved).tolist():
-        if (key := tables[table].tobytes()) not in solved:
-            solved[key] = _by_linear_program(given[table], np.flatnonzero(hard[table]), shape, scales[table])
+        # Tables that are multiples of each other, as under weights by contrast, share one linear program.
+        scaled = given[table] / scales[table]
+        key = np.rint(scaled[degrees > 1] * 2**44).astype(np.int64).tobytes(), hard[table].tobytes()
+        if key not in solved:
+            solved[key] = _by_linear_program(scaled, np.flatnonzero(hard[table]), shape)
             yield
         if (found := solved[key]) is None:
             return int(table)
-        all_weights, given[table] = found
+        values = found[0] * scales[table]
+        values = np.where(abs(values - np.rint(values)) < 2.0**-44 * scales[table], np.rint(values), values)
+        all_weights, fillings = np.split(values, [columns.shape[0]])
+        given[table] += found[1] @ fillings
         used = np.flatnonzero(all_weights)
         parts.append((np.full(len(used), table), used, all_weights[used]))
     owner, kind, weights = map(np.concatenate, zip(*parts, strict=True))
@@ -174,8 +180,8 @@ def _one_for_each_monomial(given: Array, shape: tuple[int, ...]) -> tuple[Array,
     return owner, kind, weights
 
 
-def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...], scale: float) -> tuple[Array, Array] | None:
-    """The weight of every gadget, and the coefficients once the `hard` entries have values that suit them."""
+def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...]) -> tuple[Array, Any] | None:
+    """The weight of every gadget and then what to add to each `hard` entry, and the coefficients of those entries."""
     if len(given) > MOST_ENTRIES:
         return None
     from scipy.optimize import linprog
@@ -184,14 +190,12 @@ def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...], scale:
     degrees, columns = _degrees(shape), _catalogue(shape)[1].T
     differences = (csr_array(np.eye(length) - np.eye(length, k=-1)) for length in shape)
     changes = reduce(kron, differences).tocsc()[:, hard]
-    matrix, unit = hstack([columns, -changes, changes]).tocsr(), 2.0 ** math.frexp(scale)[1]
+    matrix = hstack([columns, -changes, changes]).tocsr()
     high, pairs = np.flatnonzero(degrees > 2), np.flatnonzero(degrees == 2)
-    scaled, options = given / unit, {"primal_feasibility_tolerance": 1e-10}
-    constraints = -matrix[pairs], -scaled[pairs], matrix[high], scaled[high]
+    constraints = -matrix[pairs], -given[pairs], matrix[high], given[high]
+    options = {"primal_feasibility_tolerance": 1e-10}
     found = linprog(np.ones(matrix.shape[1]), *constraints, method="highs-ds", options=options)
     if found.status:
         return None
-    values = np.maximum(found.x, 0) * unit
-    values = np.where(abs(values - np.rint(values)) < 2.0**-44 * unit, np.rint(values), values)
-    weights, rises, falls = np.split(values, [columns.shape[1], columns.shape[1] + len(hard)])
-    return weights, given + changes @ (rises - falls)
+    weights, rises, falls = np.split(np.maximum(found.x, 0), [columns.shape[1], columns.shape[1] + len(hard)])
+    return np.r_[weights, rises - falls], changes

@@ -43,7 +43,9 @@ class Icm(MoveMaker):
         return None if has_only_factors(model) else super().obstacle(model)
 
     def steps(self, model: Model, job: Job) -> Steps:
-        return (FactorIcm(cycles=self.cycles) if has_only_factors(model) else super()).steps(model, job)
+        if has_only_factors(model):
+            return FactorIcm(cycles=self.cycles).steps(model, job)
+        return super().steps(model, job)
 
     def descend(self, descent: Descent, cycles: Iterator[int]) -> Cycles:
         active = np.ones(descent.topology.size, bool)

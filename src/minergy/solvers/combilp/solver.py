@@ -98,6 +98,7 @@ class Proof:
         relaxation, best, least = self.relaxation, self.best, FIRST_ITERATIONS
         if relaxation.labels is not None:
             yield Step(relaxation.labels, bound=relaxation.bound)
+        yield from relaxation._accelerate()
         while True:
             while not best.optimal and (relaxation.iterations < least or self._is_rising(SETTLED)):
                 yield from self._iterate()

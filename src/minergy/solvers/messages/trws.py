@@ -36,6 +36,7 @@ from minergy.solvers.messages.ascent import Ascent, Iterative
 from minergy.solvers.messages.clusters import Clusters
 from minergy.solvers.messages.distance_transform import Workspace, get, portion, put, send, smallest
 from minergy.solvers.messages.fractional import fractional_solution
+from minergy.solvers.messages.momentum import Momentum, extrapolate
 from minergy.solvers.messages.reparameterisation import Reparameterisation
 from minergy.solvers.messages.rounded import IntegerEnergy
 from minergy.solvers.messages.schedule import Schedule
@@ -216,6 +217,36 @@ class TrwsMessages(Messages):
             return Reparameterisation(self.rounded, inputs, outputs).as_model()
 
 
+class Accelerated:
+    """TRW-S with momentum, for which it keeps the messages of the iteration before."""
+
+    def __init__(self, messages: TrwsMessages) -> None:
+        self.messages, self._momentum, self._earlier = messages, Momentum(), messages.values[:0]
+        self._memory = messages.run.reserve(0, "momentum")
+        self._rounded: object = None
+
+    @property
+    def bound(self) -> float:
+        """The lower bound of the last pass."""
+        return self.messages.bound
+
+    def iterate(self, labels: Array | None = None) -> Steps:
+        """Extrapolate, if there is memory for that, and then make a pass each way."""
+        messages, values = self.messages, self.messages.values
+        if self._rounded is messages.rounded:
+            share, top = self._momentum.share(self.bound), messages.rounded.costs.top
+            for start in range(0, len(self._earlier), 8 * SLICE):
+                extrapolate(values[start : start + 8 * SLICE], self._earlier[start:], share, top)
+                yield None
+        else:  # the units are new
+            self._rounded, self._earlier = messages.rounded, values[:0]
+            self._memory.release()
+            if messages.run.fits(values.nbytes):
+                self._memory.resize(values.nbytes)
+                self._earlier = values.copy()
+        yield from messages.iterate(labels)
+
+
 class Relaxation(Ascent):
     """TRW-S on a model, to be run in instalments and inspected in between.
 
@@ -250,6 +281,7 @@ class Relaxation(Ascent):
         self._checksum = None if self.model is model else checksum(model)  # a trusted model does not change
         self.run, self.spare = run or Run(), spare
         self._state: TrwsMessages | Clusters | None = None
+        self._accelerated: Accelerated | None = None
         self._may_refine, self._next_bp = True, 4 * BP_ROUNDS
 
     def steps(self, iterations: int) -> Steps:
@@ -266,6 +298,12 @@ class Relaxation(Ascent):
         self._refuse_changed_costs()
         yield from self._iterate(count)
 
+    def _accelerate(self) -> Steps:
+        """Give all further iterations momentum. It pays once there are to be some dozens."""
+        yield from self._load()
+        if self._accelerated is None and isinstance(self._state, TrwsMessages):
+            self._accelerated = Accelerated(self._state)
+
     def _refuse_changed_costs(self) -> None:
         if self._checksum is not None and checksum(self.model) != self._checksum:
             raise InputError("the model's costs have been written to since this Relaxation was made; make a new one")
@@ -278,7 +316,7 @@ class Relaxation(Ascent):
             except TooLargeError:  # the narrow lanes still give a true bound
                 self._may_refine = False
                 yield Step(solver=LOW_MEMORY)
-        yield from self.advance(self.state, count)
+        yield from self.advance(self._accelerated or self.state, count)
 
     def solve(self, iterations: int = 1000) -> "Relaxation":
         """Run `steps` to its end, and return this object."""

@@ -8,7 +8,7 @@ import minergy as mg
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of, starts
-from minergy.solvers.combilp import branch_and_bound, confinement, persistency, piece, solver
+from minergy.solvers.combilp import branch_and_bound, confinement, persistency, piece, solver, tree_search
 from minergy.solvers.combilp.best_first import BestFirst
 from minergy.solvers.combilp.confinement import Confinement
 from minergy.solvers.combilp.message_slack import MessageSlack
@@ -20,14 +20,17 @@ from tests.solvers.combilp.checker import certificate, checked_bound, integer_pr
 from tests.solvers.test_promises import check_result
 
 
-@pytest.fixture(params=["as it is", "without elimination"])
+@pytest.fixture(params=["as it is", "without elimination", "by branching"])
 def variant(request, monkeypatch):
     """Elimination alone would solve every small piece."""
 
     def refuse(*_):
         yield
 
-    if request.param == "without elimination":
+    if request.param == "by branching":
+        monkeypatch.setattr(tree_search.TreeSearch, "steps", refuse)
+    if request.param != "as it is":
+        monkeypatch.setattr(tree_search, "FIRST_BITS", 2)
         monkeypatch.setattr(piece, "choose_order", refuse)
         monkeypatch.setattr(piece, "ROUND", 1)
         monkeypatch.setattr(confinement, "SHORTLIST", 1)
@@ -126,6 +129,23 @@ def test_branching_alone_is_exact_and_its_bound_is_true_at_every_node(variant):
     assert nodes > 100 or piece.ROUND > 1
 
 
+@pytest.mark.parametrize("patience", [1e-4, 2])
+def test_tree_search_alone_is_exact_and_its_bound_is_always_true(monkeypatch, patience):
+    for name in ("eliminate", "_search_near"):
+        monkeypatch.setattr(Piece, name, lambda *_: iter(()))
+    for name, value in (("FIRST_BITS", 2), ("PATIENCE", patience)):
+        monkeypatch.setattr(tree_search, name, value)
+    searched = 0
+    for seed in range(60):
+        part, _, costs = as_piece(frustrated(seed), seed)
+        finish(part.relax())
+        searched += not part.finished
+        for _ in () if part.finished else tree_search.TreeSearch(part, is_whole=True).steps():
+            assert part.bound <= costs.min()
+        assert (part.finished, part.cost) == (True, costs.min())
+    assert searched > 30
+
+
 def test_persistency_keeps_an_optimum_and_removes_more_than_the_gap_does(monkeypatch):
     monkeypatch.setattr(Piece, "eliminate", lambda _: iter(()))
     monkeypatch.setattr(Piece, "_search_near", lambda *_: iter(()))
@@ -199,7 +219,10 @@ def test_pieces_on_several_threads_give_the_same_course():
     assert [(p.energy, p.bound) for p in one.history] == [(p.energy, p.bound) for p in three.history]
 
 
-@pytest.mark.parametrize(("name", "best"), [("linkage_16.uai", 143.66208), ("pdb1i24.uai.gz", 439.393174)])
+@pytest.mark.parametrize(
+    ("name", "best"),
+    [("linkage_16.uai", 143.66208), ("GeomSurf-7-gm256.uai.xz", 1078.429931), ("pdb1i24.uai.gz", 439.393174)],
+)
 def test_model_files_are_proven(data, name, best):
     result = mg.minimize(mg.read(data / "uai" / name), "combilp")
     assert (result.status, result.energy) == ("optimal", pytest.approx(best, abs=1e-5))

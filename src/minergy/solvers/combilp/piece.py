@@ -77,6 +77,11 @@ class Piece:
         """The bound on the living labels that finishes the piece."""
         return self.cost - self.tolerance + self._loss
 
+    @property
+    def spare(self) -> int:
+        """The part of the tolerance that has not been spent on ruling out labels."""
+        return self.tolerance - self._loss
+
     def offer(self, choices: Array) -> None:
         """Keep the parts of a labelling that are no worse than the best."""
         if self.cost < math.inf:
@@ -84,6 +89,13 @@ class Piece:
             absorb(self.tables, choices, found)
         if (cost := cost_of(self.tables, choices)) < self.cost:
             self.choices, self.cost = choices, cost
+
+    def offer_ranks(self, alive: Array, variables: Array, ranks: Array) -> None:
+        """Offer the labelling in which these variables have these ranks among some labels, and the others the first."""
+        living = np.flatnonzero(alive)
+        places = np.searchsorted(living, self.first[:-1])
+        places[variables] += ranks
+        self.offer(living[places] - self.first[:-1])
 
     def counts(self, alive: Array) -> Array:
         """The living labels of each variable."""
@@ -102,18 +114,17 @@ class Piece:
             return math.inf
         with self.run.reserve(40 * self.entries + 1000 * len(self.tables.scopes.items), "elimination"):
             tables, constant, variables = restricted(self.tables, alive)
-            sizes, ranks = np.diff(tables.unary.first), np.zeros(len(self.sizes), np.int64)
+            sizes, ranks = np.diff(tables.unary.first), np.zeros(0, np.int64)
             self.work += 4 * CALL + self.entries + PER_VARIABLE * len(sizes)
             if len(sizes):
                 if (order := (yield from choose_order(sizes, tables.scopes, limit))) is None:
                     return None
                 plan = make_plan(sizes, order)
                 with self.run.reserve(plan.footprint, "elimination"):
-                    ranks[variables] = yield from eliminate(plan, tables)
+                    ranks = yield from eliminate(plan, tables)
                 self.work += order.work.sum() / 2
-        living = np.flatnonzero(alive)
-        self.offer(living[np.searchsorted(living, self.first[:-1]) + ranks] - self.first[:-1])
-        return constant + cost_of(tables, ranks[variables])
+        self.offer_ranks(alive, variables, ranks)
+        return constant + cost_of(tables, ranks)
 
     def eliminate(self) -> Work:
         """Finish by elimination if that is cheap. After a failure, it waits for fewer labels or a higher limit."""

@@ -114,15 +114,15 @@ def _locate(s: State, v: int, split: int, entry: int) -> int:
 
 
 @inline
-def _add_table(s: State, v: int, table: int, split: int, entry: int, length: int) -> None:
+def _add_table(s: State, v: int, own: int, table: int, split: int, entry: int, length: int) -> None:
     stride = 1
     for i in range(s.scopes.first[table + 1] - 1, s.scopes.first[table] - 1, -1):
         s.strides[s.scopes.items[i]] = stride
         stride *= s.plan.sizes[s.scopes.items[i]]
     base = s.offsets[table] + _locate(s, v, split, entry)
-    for label in range(s.plan.sizes[v]):
-        row, start = label * length, base + label * s.strides[v]
-        if table < len(s.plan.sizes) and s.places[length - 1] == length - 1:  # a message that has all inner axes
+    for label in range(s.plan.sizes[own]):
+        row, start = label * length, base + label * s.strides[own]
+        if table < len(s.plan.entries) and s.places[length - 1] == length - 1:  # a message that has all inner axes
             for j in range(length):
                 s.sums[unsigned(row + j)] += s.values[unsigned(start + j)]
         else:
@@ -133,19 +133,26 @@ def _add_table(s: State, v: int, table: int, split: int, entry: int, length: int
 
 
 @inline
-def _chunk(s: State, v: int, entry: int) -> int:
-    """Compute some entries of a message, and return how many."""
+def add_up(s: State, v: int, own: int, entry: int) -> int:
+    """Fill `sums` for some entries of bucket v's message, with a row per label of its variable `own`. Says how many."""
     plan, length = s.plan, 1
     split = plan.scopes.first[v + 1]
     while split > plan.scopes.first[v] and (length == 1 or length * plan.sizes[plan.scopes.items[split - 1]] <= CHUNK):
         split -= 1
         length *= plan.sizes[plan.scopes.items[split]]
-    for label in range(plan.sizes[v]):
+    for label in range(plan.sizes[own]):
         cost = s.unary.items[s.unary.first[plan.variables[v]] + label]
         for j in range(length):
             s.sums[unsigned(label * length + j)] = cost
     for i in range(s.buckets.first[v], s.buckets.first[v + 1]):
-        _add_table(s, v, s.buckets.items[i], split, entry, length)
+        _add_table(s, v, own, s.buckets.items[i], split, entry, length)
+    return length
+
+
+@inline
+def _chunk(s: State, v: int, entry: int) -> int:
+    """Compute some entries of a message, and return how many."""
+    plan, length = s.plan, add_up(s, v, v, entry)
     best, message = s.best.first[v] + entry, s.offsets[v] + entry
     for label in range(1, plan.sizes[v]):
         for j in range(length):
@@ -178,29 +185,36 @@ def _backward(plan: Plan, best: Lists, choices: Array) -> None:
         choices[plan.variables[v]] = best.items[best.first[v] + entry]
 
 
-def eliminate(plan: Plan, tables: FactorGraph) -> Generator[None, None, Array]:
-    """An optimal choice for each variable, the lowest on ties."""
-    count, given, largest = len(plan.sizes), tables.entries.items, int(plan.sizes.max(initial=1))
-    members = np.argsort(plan.variables)[tables.scopes.items]
-    homes = np.concatenate([_parents(plan.scopes, count), np.minimum.reduceat(members, tables.scopes.first[:-1])])
-    values = np.empty(plan.stack + len(given), given.dtype)
-    values[plan.stack :] = given
-    state = State(
+def make_state(plan: Plan, unary: Lists, homes: Array, scopes: Lists, entries: Lists, best: Lists) -> State:
+    """The given tables have `scopes` by position. `homes` has the bucket of each message, and then of each of them."""
+    largest, dtype = int(plan.sizes.max(initial=1)), entries.items.dtype
+    widest = int((plan.entries * np.diff(unary.first)[plan.variables]).max(initial=0))
+    values = np.empty(plan.stack + len(entries.items), dtype)
+    values[plan.stack :] = entries.items
+    return State(
         plan,
-        tables.unary,
-        group(homes, count + 1),
+        unary,
+        group(homes, len(plan.entries) + 1),
         Lists(
-            np.concatenate([plan.scopes.first[:-1], plan.scopes.first[-1] + tables.scopes.first]),
-            np.concatenate([plan.scopes.items, members]),
+            np.concatenate([plan.scopes.first[:-1], plan.scopes.first[-1] + scopes.first]),
+            np.concatenate([plan.scopes.items, scopes.items]),
         ),
-        np.concatenate([plan.offsets, plan.stack + tables.entries.first[:-1]]),
+        np.concatenate([plan.offsets, plan.stack + entries.first[:-1]]),
         values,
-        Lists(starts(plan.entries), np.zeros(plan.entries.sum(), plan.label_type)),
-        np.zeros(count, np.int64),
+        best,
+        np.zeros(len(plan.sizes), np.int64),
         np.empty(max(CHUNK, largest), np.int64),
-        np.empty(min(largest * max(CHUNK, largest), int((plan.entries * plan.sizes).max(initial=0))), given.dtype),
+        np.empty(min(largest * max(CHUNK, largest), widest), dtype),
         np.zeros(2, np.int64),
     )
+
+
+def eliminate(plan: Plan, tables: FactorGraph) -> Generator[None, None, Array]:
+    """An optimal choice for each variable, the lowest on ties."""
+    count, scopes = len(plan.sizes), Lists(tables.scopes.first, np.argsort(plan.variables)[tables.scopes.items])
+    homes = np.concatenate([_parents(plan.scopes, count), np.minimum.reduceat(scopes.items, scopes.first[:-1])])
+    best = Lists(starts(plan.entries), np.zeros(plan.entries.sum(), plan.label_type))
+    state = make_state(plan, tables.unary, homes, scopes, tables.entries, best)
     yield
     while not _forward(state, BUDGET):
         yield

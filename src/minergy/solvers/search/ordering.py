@@ -223,21 +223,19 @@ def greedy_order(sizes: Array, scopes: Lists, turns: Any, limit: float) -> Gener
 
 
 def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order | None]:
-    """An order with at most `limit` table entries, or None.
-
-    Each connected component gets the better of least fill and a breadth-first sweep, which suits lattices.
-    """
+    """An order with at most `limit` table entries, or None."""
     if len(sizes) > 8 * SAMPLE:
         ball = yield from _ball(len(sizes), scopes)
         yield
         if (yield from choose_order(sizes[ball], _within(scopes, ball), limit)) is None:
             return None
         yield
-    order = yield from _best_order(sizes, scopes, limit)
+    order = yield from best_order(sizes, scopes, limit)
     return order if order.work.sum() <= limit else None
 
 
-def _best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order]:
+def best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order]:
+    """Each connected component gets the better of least fill and a breadth-first sweep, which suits lattices."""
     by_fill = yield from greedy_order(sizes, scopes, 1, limit)
     if by_fill.work.sum() <= WORTH_A_SWEEP:
         return by_fill

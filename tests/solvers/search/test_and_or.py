@@ -1,0 +1,71 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from minergy._finish import finish
+from minergy.model.factor_graph.scopes import as_lists
+from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of, join, starts
+from minergy.solvers.search import and_or, mini_buckets
+from minergy.solvers.search.and_or import AndOr, make_tree
+from minergy.solvers.search.mini_buckets import lay_out, pass_messages
+
+
+def random_tables(seed, unit=1):
+    """Tables over two or three variables, with ties and by turns inf, and the cost of every labelling."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(2, 4, rng.integers(3, 11))
+    scopes = [sorted(rng.permutation(len(sizes))[: rng.integers(2, 4)]) for _ in range(rng.integers(3 * len(sizes)))]
+    own, joint, costs = [], [], np.zeros(sizes)
+    for scope in [[v] for v in range(len(sizes))] + scopes:
+        table = rng.integers(0, 6, sizes[scope]) * unit + rng.integers(0, 2, sizes[scope])
+        table = np.where(rng.random(table.shape) < 0.08 * (seed % 3), np.inf, table)
+        (own if len(scope) == 1 else joint).append(table.ravel())
+        costs += table.reshape([size if v in scope else 1 for v, size in enumerate(sizes)])
+    unary, entries = (Lists(starts(join([[len(x) for x in part]])), join(part, float)) for part in (own, joint))
+    return FactorGraph(unary, as_lists(scopes), entries), costs
+
+
+def prepared(tables, bits, ceiling, slots=64, loss=0):
+    tree = finish(make_tree(tables))
+    layout = finish(lay_out(np.diff(tree.tables.unary.first), tree.tables.scopes, bits))
+    bound, residuals = finish(pass_messages(layout, tree.tables, ceiling))
+    return bound, AndOr(tree, residuals, slots, loss)
+
+
+def test_mini_buckets_give_a_bound_that_is_exact_once_none_is_split():
+    short = 0
+    for seed in range(100):
+        tables, costs = random_tables(seed)
+        bounds = [prepared(tables, bits, 1000)[0] for bits in (1, 4, 20)]
+        assert max(bounds) == bounds[-1] == costs.min()
+        short += bounds[0] < costs.min()
+        if costs.min() < np.inf:
+            assert cost_of(tables, finish(prepared(tables, 20, 1000)[1].guess())) == costs.min()
+    assert short > 30
+
+
+@pytest.mark.parametrize(("slots", "widest"), [(1, 2.0**50), (8, 30), (1024, 2.0**50), (1024, 1)])
+def test_every_budget_gives_the_optimum_or_a_true_bound(monkeypatch, slots, widest):
+    monkeypatch.setattr(and_or, "WIDEST", widest)
+    monkeypatch.setattr(and_or, "BUDGET", 2000)
+    monkeypatch.setattr(mini_buckets, "BUDGET", 2000)
+    for seed in range(100):
+        tables, costs = random_tables(seed)
+        bound, search = prepared(tables, 1 + seed % 4, min(costs.min() + seed % 5, 1000), slots)
+        for budget in itertools.count(1, 3) if costs.min() < np.inf else ():
+            if (least := finish(search.least(budget))) < budget:
+                assert bound + least == cost_of(tables, finish(search.choices(budget))) == costs.min()
+                break
+            assert bound + least <= costs.min()
+        else:
+            assert bound + finish(search.least(1001)) > 1000
+
+
+def test_huge_costs_are_summed_exactly_and_near_ties_lose_no_more_than_allowed():
+    for seed, loss in itertools.product(range(0, 150, 3), (0, 40)):
+        tables, costs = random_tables(seed, unit=2**45)
+        bound, search = prepared(tables, 3, costs.min(), loss=loss)
+        least = finish(search.least(costs.min() - bound + loss + 1))
+        assert costs.min() <= bound + least <= costs.min() + loss
+        assert cost_of(tables, finish(search.choices(least + loss + 1))) <= costs.min() + loss

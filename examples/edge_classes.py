@@ -7,7 +7,7 @@ from drawing import RED, Picture, paint
 import minergy as mg
 
 image, truth = scenes.shaded_discs()
-edges = np.array([abs(image - np.roll(image, -1, axis)) > 25 for axis in (0, 1)])
+edges = np.array([abs(np.diff(image, axis=axis, append=image.take([-1], axis))) > 25 for axis in (0, 1)])
 
 result = mg.edge_classes(image, [100, 150], edges=edges, smoothness=10)  # labels 2 and 3 mean undecided
 

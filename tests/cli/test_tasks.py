@@ -128,7 +128,7 @@ def test_deconvolve():
     for blur in ("--box 3", "--kernel kernel.png --tones 40,200", "--gaussian 0.9"):
         run(f"deconvolve blurred.png {blur} -o sharp.png")
         assert np.mean(np.asarray(Image.open("sharp.png")) == 255 * truth) > 0.99
-    for wrong, cause in (("", "exactly one"), ("--box 4", "odd")):
+    for wrong, cause in (("", "exactly one"), ("--box 4", "--box is 4"), ("--gaussian nan", "--gaussian is nan")):
         result = CliRunner().invoke(main, f"deconvolve blurred.png {wrong} -o none.png")
         assert (result.exit_code, cause in result.output) == (2, True)
 
@@ -142,5 +142,10 @@ def test_edge_classes():
     assert np.array_equal(Image.open("classes.png"), truth)
     run(f"{line} --levels 14")
     assert np.array_equal(Image.open("classes.png"), vision.edge_classes(shaded, 14).labels)
-    result = CliRunner().invoke(main, f"{line} --levels 5")
-    assert (result.exit_code, "2, 6, 14" in result.output) == (2, True)
+    for wrong, cause in (("--levels 5", "2, 6, 14"), ("--jump nan", "--jump is nan")):
+        result = CliRunner().invoke(main, f"{line} {wrong}")
+        assert (result.exit_code, cause in result.output) == (2, True)
+    visible = np.indices(truth.shape)[1] >= 10
+    Image.fromarray(np.dstack([(180 + 50 * truth) * visible, 255 * visible]).astype(np.uint8)).save("shaded.png")
+    run(f"{line} --levels 2")
+    assert np.array_equal(np.asarray(Image.open("classes.png"))[visible], truth[visible])

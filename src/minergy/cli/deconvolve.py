@@ -12,7 +12,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, lengths,
 @click.argument("image", type=FILE)
 @click.option("-o", "--output", type=FILE, required=True, help="Write the tones as 0 and 255, in the place of IMAGE.")
 @click.option("--kernel", type=FILE, help="An image of the blur, with odd sides.")
-@click.option("--gaussian", type=click.FloatRange(0, 6, True), metavar="SIGMA", help="A Gaussian blur, in pixels.")
+@click.option("--gaussian", type=click.FloatRange(0.1, 6), metavar="SIGMA", help="A Gaussian blur, in pixels.")
 @click.option(
     "--box", type=click.IntRange(1, 31), metavar="N", help="The mean over N pixels along each axis; N is odd."
 )
@@ -43,6 +43,8 @@ def deconvolve(
     """
     if sum(given is not None for given in (kernel, gaussian, box)) != 1:
         raise click.UsageError("give the blur by exactly one of --kernel FILE, --gaussian SIGMA and --box N")
+    if box is not None and box % 2 == 0:
+        raise click.UsageError(f"--box is {box}; it must be odd, so that the blur has a middle")
     check_outputs([output], [image, kernel, mask])
 
     import numpy as np
@@ -51,6 +53,7 @@ def deconvolve(
     from minergy.cli import rasters
     from minergy.cli.grey import read_grey
     from minergy.io.images.formats import check_format
+    from minergy.vision.task import check_setting
 
     with Job(**common) as job:
         scan = read_grey(image)
@@ -58,6 +61,7 @@ def deconvolve(
         if kernel is not None:
             blur = read_grey(kernel).pixels
         elif gaussian is not None:
+            check_setting(gaussian, "--gaussian")
             side = 2 * math.ceil(2.5 * gaussian) + 1
             blur = np.exp(-np.square((np.indices((side,) * len(scan.shape)) - side // 2) / gaussian).sum(axis=0) / 2)
         else:

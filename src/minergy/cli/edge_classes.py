@@ -41,7 +41,7 @@ def edge_classes(
 ) -> None:
     """Sort pixels into grey levels, so that the class changes across edges and nowhere else.
 
-    Of colours the mean is taken.
+    Of colours the mean is taken. Transparent pixels count as the nearest visible one.
 
     \b
         minergy edge-classes noisy.png --levels 6 -o classes.png --picture view.png
@@ -51,11 +51,13 @@ def edge_classes(
     check_outputs([output, picture], [image])
 
     import numpy as np
+    from scipy.ndimage import distance_transform_edt
 
     from minergy import vision
     from minergy.cli import rasters
     from minergy.cli.grey import read_grey
     from minergy.io.images.formats import check_format
+    from minergy.vision.task import check_setting
 
     with Job(**common) as job:
         scan = read_grey(image)
@@ -64,7 +66,10 @@ def edge_classes(
         rasters.check_picture(picture)
         given = levels[0] if len(levels) == 1 else levels
         grey, edges = scan.pixels, None
+        if scan.opacity is not None and scan.opacity.any():  # hidden values must give neither levels nor edges
+            grey = grey[tuple(distance_transform_edt(scan.opacity == 0, return_distances=False, return_indices=True))]
         if jump is not None:
+            check_setting(jump, "--jump")
             grey = grey.astype(np.float64)
             edges = np.array([abs(grey - np.roll(grey, -1, axis)) > jump for axis in range(grey.ndim)])
         result = job.solve(vision.edge_classes, grey, given, edges=edges, smoothness=smoothness, reward=reward)

@@ -193,9 +193,11 @@ def _by_linear_program(given: Array, hard: Array, shape: tuple[int, ...]) -> tup
     matrix = hstack([columns, -changes, changes]).tocsr()
     high, pairs = np.flatnonzero(degrees > 2), np.flatnonzero(degrees == 2)
     constraints = -matrix[pairs], -given[pairs], matrix[high], given[high]
-    options = {"primal_feasibility_tolerance": 1e-10}
-    found = linprog(np.ones(matrix.shape[1]), *constraints, method="highs-ds", options=options)
-    if found.status:
+    for tolerance in (1e-10, 1e-7):  # small costs beside huge ones can be too near the first to be seen clearly
+        options = {"primal_feasibility_tolerance": tolerance}
+        if not (found := linprog(np.ones(matrix.shape[1]), *constraints, method="highs-ds", options=options)).status:
+            break
+    else:
         return None
     weights, rises, falls = np.split(np.maximum(found.x, 0), [columns.shape[1], columns.shape[1] + len(hard)])
     return np.r_[weights, rises - falls], changes

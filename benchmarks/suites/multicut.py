@@ -8,7 +8,7 @@ import bioimage_cpp
 import numpy as np
 from PIL import Image
 from scipy import ndimage, spatial
-from skimage import feature, metrics, segmentation
+from skimage import feature, metrics, morphology, segmentation
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import minergy as mg
@@ -111,11 +111,18 @@ def _slices():
         yield {"Darkness": 1 - ndimage.gaussian_filter(image / 255, 1.5), "Classifier": learnt}, cells, seeds
 
 
+def _from_deep_minima(values, depth):
+    minima = morphology.local_minima(morphology.reconstruction(values + depth, values, "erosion"))
+    return segmentation.watershed(values, ndimage.label(minima)[0])
+
+
+DEPTHS = {"Darkness": np.arange(0.15, 0.3, 0.025), "Classifier": np.arange(0.2, 0.9, 0.1)}
 METHODS = {
     "`instances`": lambda values, level, _: mg.instances(values, bias=1 - level).labels,
     "Watershed from a threshold": lambda values, level, _: segmentation.watershed(
         values, ndimage.label(values < level)[0]
     ),
+    "Watershed from deep minima": lambda values, depth, _: _from_deep_minima(values, depth),
     "`instances`, a seed a cell": lambda values, level, seeds: mg.instances(values, bias=1 - level, seeds=seeds).labels,
     "The same with `only_seeded`": lambda values, level, seeds: (
         mg.instances(values, bias=1 - level, seeds=seeds, only_seeded=True).labels
@@ -131,7 +138,7 @@ def membranes():
     table = Table(title, ["Method", *columns])
     for name, method in METHODS.items():
         row = []
-        for kind, levels in LEVELS.items():
+        for kind, levels in (DEPTHS if "minima" in name else LEVELS).items():
             errors = np.array(
                 [
                     [_error(cells, method(maps[kind], level, seeds)) for maps, cells, seeds in slices]

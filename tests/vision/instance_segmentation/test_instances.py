@@ -72,6 +72,35 @@ def test_the_bias_decides_a_doubtful_wall_and_superpixels_are_kept_whole():
     assert np.array_equal(mg.instances(walls, bias=0.6, superpixels=stripes).labels, 1 + (stripes > 1))
 
 
+def test_a_map_that_is_no_chance_is_stretched_but_noise_makes_no_walls():
+    walls, truth = tiles((60, 60))
+    for low, high in (0.2, 0.7), (0.45, 0.7), (0.7, 1):
+        assert matches(mg.instances(low + (high - low) * walls).labels, truth)
+    noise = np.random.default_rng(0).random(walls.shape)
+    assert [mg.instances(low + 0.1 * noise).labels.max() for low in (0, 0.45, 0.9)] == [1, 1, 1]
+
+
+def test_a_few_objects_in_a_map_that_is_nearly_all_boundary():
+    walls = 1 - 0.1 * np.random.default_rng(0).random((100, 100))
+    walls[10:18, 10:18] = walls[70:78, 60:68] = 0.1
+    assert mg.instances(walls).labels.max() == 2
+
+
+def test_a_hole_in_a_wall_is_no_object_but_a_small_cell_is():
+    walls = np.zeros((40, 60))
+    walls[:, 24:36] = 1
+    walls[10:12, 29:31] = walls[25:30, 28:33] = 0
+    assert [mg.instances(walls, core=core).labels.max() for core in (None, 1)] == [3, 4]
+
+
+@pytest.mark.parametrize("limit", [{"time_limit": 0}, {"callback": lambda _: True}])
+def test_limits_stop_the_superpixels(limit):
+    result = mg.instances(tiles((30, 30))[0], **limit)
+    assert (result.status, result.solver) == ("time_limit" if "time_limit" in limit else "stopped", "watershed")
+    assert (result.labels == 1).all()
+    assert result.energy == result.gap == np.inf
+
+
 def test_a_cluster_without_a_core_joins_a_neighbour():
     walls = np.zeros((40, 40))
     walls[10:30, 10:30] = 1
@@ -107,7 +136,8 @@ def test_bad_input_is_named(arguments, message):
         mg.instances(**{"probabilities": np.zeros((4, 4)), **arguments})
 
 
-def test_membranes(data):
-    image, cells = (np.asarray(Image.open(data / f"membranes/0{end}.png").convert("L")) for end in ("", "-truth"))
+@pytest.mark.parametrize(("name", "error"), [("0", 0.08), ("5", 0.15)])
+def test_one_bias_suits_a_bright_and_a_dark_slice_of_membranes(data, name, error):
+    image, cells = (np.asarray(Image.open(data / f"membranes/{name}{end}.png").convert("L")) for end in ("", "-truth"))
     labels = mg.instances(1 - ndimage.gaussian_filter(image / 255, 1.5), bias=0.44).labels
-    assert adapted_rand_error(ndimage.label(cells > 127)[0], labels)[0] < 0.08
+    assert adapted_rand_error(ndimage.label(cells > 127)[0], labels)[0] < error

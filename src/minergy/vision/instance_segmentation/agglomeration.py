@@ -6,6 +6,7 @@ They flood the cluster that they share instead. Last, clusters that are no objec
 
 from collections.abc import Generator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,26 @@ CORE, SEED = 1, 2
 """Flags. Two clusters that both have a core never merge, and neither do two with seeds."""
 
 
-def split_by_seeds(grid: Grid, nodes: Array, seeds: Array) -> Array:
+class Regions(NamedTuple):
+    """Superpixels and the multicut problem on them.
+
+    Attributes
+    ----------
+    nodes : the superpixel of each pixel, and -1 outside the mask.
+    edges, costs, lifted : as in `multicut`.
+    passes : per edge, the lowest chance along it.
+    has_core : per superpixel, whether it shows its cluster to be an object.
+    """
+
+    nodes: Array
+    edges: Array
+    costs: Array
+    lifted: tuple[Array, Array] | None
+    passes: Array
+    has_core: Array
+
+
+def split_by_seeds(grid: Grid, nodes: Array, seeds: Array) -> Generator[None, None, Array]:
     """Superpixels of which none has two seeds. One that had is shared out among the nearest ones."""
     from scipy import ndimage
 
@@ -38,36 +58,34 @@ def split_by_seeds(grid: Grid, nodes: Array, seeds: Array) -> Array:
         values, which = np.unique(marks[tuple(nearest)][inside], return_inverse=True)
         parts[boxes[node]][inside] = count + which
         count += len(values)
+        yield
     return numbered(parts, nodes >= 0)
 
 
-def agglomerate(
-    crossings: Crossings,
-    nodes: Array,
-    cores: Array,
-    seeds: Array | None,
-    bias: float,
-    tolerance: float | None,
-    run: Run,
-) -> Result:
-    """Cluster the superpixels `nodes`. `cores` is true at the pixels that show a cluster to be an object."""
+def regions_of(crossings: Crossings, nodes: Array, cores: Array, bias: float) -> Generator[None, None, Regions]:
+    """The graph of the superpixels `nodes`. `cores` is true at the pixels that show a cluster to be an object."""
     count, is_short = int(nodes.max(initial=-1)) + 1, crossings.is_short
     short = crossings if is_short.all() else crossings.along(is_short)
-    near = contacts(short.grid, nodes, short.chances)
+    near = yield from contacts(short.grid, nodes, short.chances)
     # Superpixels meet on ridges, where the mean makes a spot within an object a boundary; the least lets gaps leak.
-    edges, costs, lifted = near.edges, near.counts * log_odds(near.lower_quartile, bias), None
+    costs, lifted = near.counts * log_odds(near.lower_quartile, bias), None
     if not is_short.all():
         long = crossings.along(~is_short)
-        far = contacts(long.grid, nodes, long.chances)
+        far = yield from contacts(long.grid, nodes, long.chances)
         # An edge that is k pixels long crosses each piece of boundary k times as often.
         lifted = far.edges, far.counts * log_odds(far.median, bias) / np.abs(long.grid.offsets).max(axis=1).mean()
-    result = multicut_within(run, Graph(count, edges), costs, lifted=lifted, seeds=None, tolerance=tolerance)
+    return Regions(nodes, near.edges, costs, lifted, near.least, np.bincount(nodes[cores], minlength=count) > 0)
 
-    marks = np.zeros(count, np.int64)
+
+def agglomerate(regions: Regions, seeds: Array | None, tolerance: float | None, run: Run) -> Result:
+    """Cluster the superpixels, and give each pixel the number of its object."""
+    nodes, edges, costs, lifted, passes, has_core = regions
+    result = multicut_within(run, Graph(len(has_core), edges), costs, lifted=lifted, seeds=None, tolerance=tolerance)
+    marks = np.zeros(len(has_core), np.int64)
     if seeds is not None:
         marks[nodes[seeds > 0]] = seeds[seeds > 0]
-    rising = edges[np.argsort(near.least, kind="stable")]
-    labels = finish(_objects(result.labels, rising, np.bincount(nodes[cores], minlength=count) > 0, marks))
+    rising = edges[np.argsort(passes, kind="stable")]
+    labels = finish(_objects(result.labels, rising, has_core, marks))
     if not np.array_equal(labels, result.labels):
         scored = [(edges, costs)] if lifted is None else [(edges, costs), lifted]
         energy = sum(float(prices[labels[pairs[:, 0]] != labels[pairs[:, 1]]].sum()) for pairs, prices in scored)

@@ -1,5 +1,7 @@
 """`instances`: from a map of boundaries or affinities to a number for each object."""
 
+import math
+from collections.abc import Generator
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -8,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array, as_indices, as_numbers, check_shape
-from minergy._finish import finish
 from minergy._run import Callback, Run, check_amount
 from minergy.errors import InputError
 from minergy.solvers import Result
@@ -17,7 +18,8 @@ from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.multicut.mutex_watershed import mutex_watershed
 from minergy.solvers.multicut.problem import checked_seeds, seed_ties
 from minergy.topology import Grid
-from minergy.vision.instance_segmentation.agglomeration import agglomerate, split_by_seeds
+from minergy.topology.constructors.geometry import sort_keys
+from minergy.vision.instance_segmentation.agglomeration import Regions, agglomerate, regions_of, split_by_seeds
 from minergy.vision.instance_segmentation.maps import (
     Crossings,
     as_chances,
@@ -25,10 +27,13 @@ from minergy.vision.instance_segmentation.maps import (
     from_boundaries,
     grid_of,
     log_odds,
+    stretched,
 )
-from minergy.vision.instance_segmentation.watershed import basins, flooded, numbered
+from minergy.vision.instance_segmentation.watershed import basins, blurred, flooded, numbered, ordered_bits
 
 METHODS = "multicut", "mutex"
+CORE_BLUR = 1.5
+"""Cores are sought in the map blurred by so many pixels, which fills the holes that noise makes in a wall."""
 
 
 def instances(
@@ -57,18 +62,20 @@ def instances(
     Parameters
     ----------
     probabilities : per pixel, the chance of a boundary. With `offsets`, affinities of shape (K, *shape): [k][p] is the
-        chance that p and p + offsets[k] lie in one object. Values of uint8 or uint16 span 255 or 65,535.
+        chance that p and p + offsets[k] lie in one object. Values of uint8 or uint16 span 255 or 65,535. A map of
+        boundaries is stretched until its usual low value is 0.
     offsets : (K, ndim) integers, among them a nearest neighbour along each axis.
     bias : between 0 and 1. Higher values give more objects: a boundary counts from a chance of 1 - bias.
     seeds : a whole number per pixel, 0 for none. Each seed lies in an object of its own, which takes its number.
     only_seeded : every object has a seed, so whatever has none joins a neighbour, as in a seeded watershed.
     method : "multicut" clusters superpixels. "mutex" is the mutex watershed on the pixels, which needs affinities.
     superpixels : an id per pixel, in place of the basins of the map.
-    core : a cluster without a pixel whose chance of a boundary is this low is no object, and joins a neighbour. By
-        default it lies a third of the way from the map's usual low value to 1 - bias. With 1, all are kept.
+    core : a cluster in which the slightly blurred map is nowhere this low is no object, and joins a neighbour. By
+        default it lies halfway from the map's usual low value to 1 - bias. With 1, all are kept.
     mask : pixels where it is false, such as the background, get label -1.
     spacing : the size of a voxel along each axis, which shapes the superpixels.
-    tolerance, time_limit, memory_limit, threads, callback : as in `multicut`. The superpixels are always finished.
+    tolerance, time_limit, memory_limit, threads, callback : as in `multicut`. A run that is stopped before it has its
+        superpixels gives one object beside the seeds, and an energy of inf.
 
     Examples
     --------
@@ -90,18 +97,16 @@ def instances(
     per_edge = 110 if method == "mutex" else 40
     with run.reserve(grid.size * (70 + per_edge * len(grid.offsets)), f"the instances of shape {grid.shape}"):
         if offsets is None:
-            boundaries = as_chances(values, grid.mask)
+            boundaries = stretched(as_chances(values, grid.mask), grid.mask)
             crossings = from_boundaries(grid, boundaries)
         else:
-            crossings = from_affinities(grid, values)
-            boundaries = crossings.along(crossings.is_short).at_pixels()
+            boundaries, crossings = None, from_affinities(grid, values)
         if method == "mutex":
             result = Incumbent(None).drive(_mutex_steps(crossings, marks, only_seeded, bias), run, "mutex-watershed")
         else:
-            nodes = _superpixels(superpixels, grid, boundaries, 1 - bias)
-            nodes = nodes if marks is None else split_by_seeds(grid, nodes, marks)
-            cores = _cores(boundaries, nodes >= 0, 1 - bias, -1 if only_seeded else core)
-            result = agglomerate(crossings, nodes, cores, marks, bias, tolerance, run)
+            work = _regions(crossings, boundaries, superpixels, marks, -1 if only_seeded else core, bias)
+            regions = _unless_stopped(work, run)
+            result = _unfinished(grid, marks, run) if regions is None else agglomerate(regions, marks, tolerance, run)
         return replace(result, labels=_named(result.labels, marks))
 
 
@@ -118,20 +123,43 @@ def _check_choices(method: Any, bias: Any, core: Any, offsets: Any, superpixels:
         raise InputError("the mutex watershed needs affinities and their offsets, some of them long")
 
 
-def _superpixels(given: ArrayLike | None, grid: Grid, boundaries: Array, level: float) -> Array:
-    """The number of each pixel's superpixel, from 0."""
+def _regions(
+    crossings: Crossings, boundaries: Array | None, given: Any, seeds: Array | None, core: float | None, bias: float
+) -> Generator[None, None, Regions]:
+    grid = Grid(crossings.grid.shape, spacing=crossings.grid.spacing, mask=crossings.grid.mask)
+    if boundaries is None:
+        boundaries = crossings.along(crossings.is_short).at_pixels()
     if given is None:
-        return finish(basins(Grid(grid.shape, spacing=grid.spacing, mask=grid.mask), boundaries, level))
-    ids = as_indices(given, "superpixels", -(2**53), 2**53)
-    check_shape(ids, "superpixels", grid.shape)
-    return numbered(np.unique(ids, return_inverse=True)[1].reshape(grid.shape), grid.mask)
-
-
-def _cores(boundaries: Array, inside: Array, level: float, core: float | None) -> Array:
+        nodes = yield from basins(grid, boundaries, 1 - bias)
+    else:
+        ids = as_indices(given, "superpixels", -(2**53), 2**53)
+        check_shape(ids, "superpixels", grid.shape)
+        nodes = numbered(np.unique(ids, return_inverse=True)[1].reshape(grid.shape), grid.mask)
+    if seeds is not None:
+        nodes = yield from split_by_seeds(grid, nodes, seeds)
+    smooth, inside = (yield from blurred(grid, boundaries, CORE_BLUR)), nodes >= 0
     if core is None:
-        clear = boundaries[inside & (boundaries <= level)]
-        core = (2 * float(np.median(clear)) + level) / 3 if len(clear) else 1
-    return np.asarray(inside & (boundaries <= np.float32(core)))
+        clear = smooth[inside & (boundaries <= 1 - bias)]
+        core = (float(np.median(clear)) + 1 - bias) / 2 if len(clear) else 1
+    return (yield from regions_of(crossings, nodes, inside & (smooth <= np.float32(core)), bias))
+
+
+def _unless_stopped(work: Generator[None, None, Regions], run: Run) -> Regions | None:
+    try:
+        while True:
+            next(work)
+            if run.interrupts("watershed"):
+                return None
+    except StopIteration as end:
+        regions: Regions = end.value
+        return regions
+
+
+def _unfinished(grid: Grid, seeds: Array | None, run: Run) -> Result:
+    """The pixels of each seed, and all others as one object."""
+    ids = np.zeros(grid.shape, int) if seeds is None else np.searchsorted(np.unique(seeds[seeds > 0]), seeds, "right")
+    labels, status = numbered(ids, grid.mask), run.interruption or "stopped"
+    return Result(labels, math.inf, -math.inf, np.zeros(grid.shape, bool), status, "watershed", ())
 
 
 def _mutex_steps(crossings: Crossings, seeds: Array | None, only_seeded: bool, bias: float) -> Steps:
@@ -154,7 +182,7 @@ def _mutex_steps(crossings: Crossings, seeds: Array | None, only_seeded: bool, b
         return Step(labels, float(costs.sum(dtype=np.float64, where=sides[:, 0] != sides[:, 1])))
 
     yield scored()
-    order = np.argsort(np.where(attracts, -costs, costs), kind="stable")
+    order = sort_keys(ordered_bits(np.where(attracts, -costs, costs)).astype(np.int64) + 2**31)[1]
     attracts, ordered = attracts[order], np.concatenate([ties.astype(np.int32), edges[order]])
     yield None
     attracts = np.concatenate([np.ones(len(ties), bool), attracts])

@@ -12,6 +12,8 @@ from minergy.vision.instance_segmentation.watershed import between_neighbours
 
 SLACK = 1e-3
 """Probabilities may pass 0 and 1 by this much, and are kept this far from both when they become costs."""
+NARROWEST = 0.25
+"""No smaller part of the range from 0 to 1 is stretched over all of it."""
 
 
 class Crossings(NamedTuple):
@@ -72,6 +74,20 @@ def as_chances(given: ArrayLike, used: Array | None) -> Array:
         wrong = ~((values >= -SLACK) & (values <= 1 + SLACK))
         refuse(wrong, values, "probabilities", f"it must be from 0 to 1, so {advice}")
     return np.asarray(values.astype(np.float32).clip(0, 1))
+
+
+def stretched(boundaries: Array, used: Array | None) -> Array:
+    """A map whose usual low value has become 0, so that one bias suits bright and dark pictures.
+
+    A network's chances hardly change. A map that stays some way above 0 is no chance, and is taken to end as far below
+    1, unless its highest hundredth goes further. So the noise of a map without boundaries is not made into some.
+    """
+    values = boundaries if used is None else boundaries[used]
+    if not values.size or (least := values.min()) == (most := values.max()):
+        return boundaries
+    low = float(np.quantile(values[values <= (least + most) / 2], 0.25))
+    high = max(float(np.quantile(values, 0.99)), 1 - low, low + NARROWEST)
+    return np.asarray(((boundaries - np.float32(low)) / np.float32(high - low)).clip(0, 1))
 
 
 def from_affinities(grid: Grid, affinities: Array) -> Crossings:

@@ -14,6 +14,7 @@ from minergy.solvers.multicut.mutex_watershed import mutex_watershed
 from minergy.solvers.multicut.signed_graph import joined_by
 from minergy.topology import Grid
 from minergy.topology.constructors.pairs import distinct_pairs
+from minergy.vision.instance_segmentation.distance import distances
 
 SMOOTHING = 1.0
 """The standard deviation of the blur, in the shortest side of a pixel."""
@@ -33,23 +34,29 @@ class Contacts(NamedTuple):
 
 def basins(grid: Grid, boundaries: Array, level: float) -> Generator[None, None, Array]:
     """A number from 0 for each pixel, and -1 outside the mask. Values above `level` count as boundary."""
-    from scipy import ndimage
-
     inside = np.ones(grid.shape, bool) if grid.mask is None else grid.mask
     spacing, is_clear = np.divide(grid.spacing, min(grid.spacing)), inside & (boundaries <= level)
     heights = np.where(inside, boundaries, np.float32(level))
     if not is_clear.all():
-        heights -= DEPTH * np.log1p(ndimage.distance_transform_edt(is_clear, spacing), dtype=np.float32)
-        yield
-    heights = np.where(inside, ndimage.gaussian_filter(heights, SMOOTHING / spacing), np.float32(np.inf))
-    yield
-    nodes = numbered(_descend(grid, heights), grid.mask)
+        heights -= DEPTH * np.log1p((yield from distances(is_clear, spacing)))
+    heights = np.where(inside, (yield from blurred(grid, heights, SMOOTHING)), np.float32(np.inf))
+    nodes = numbered((yield from _descend(grid, heights)), grid.mask)
     yield
     count = int(nodes.max(initial=-1)) + 1
-    passes = contacts(grid, nodes, between_neighbours(grid, heights))
+    passes = yield from contacts(grid, nodes, between_neighbours(grid, heights))
     has_room = np.bincount(nodes[is_clear], minlength=count) > 0
     drained = yield from flooded(passes.edges[np.argsort(passes.median, kind="stable")], has_room)
     return painted(nodes, drained)
+
+
+def blurred(grid: Grid, values: Array, width: float) -> Generator[None, None, Array]:
+    """A Gaussian blur, whose standard deviation is given in the shortest side of a pixel."""
+    from scipy.ndimage import gaussian_filter1d
+
+    for axis, side in enumerate(grid.spacing):
+        values = gaussian_filter1d(values, width * min(grid.spacing) / side, axis)
+        yield
+    return values
 
 
 def flooded(edges: Array, flags: Array) -> Generator[None, None, Array]:
@@ -64,7 +71,7 @@ def painted(nodes: Array, values: Array) -> Array:
     return pixels
 
 
-def _descend(grid: Grid, heights: Array) -> Array:
+def _descend(grid: Grid, heights: Array) -> Generator[None, None, Array]:
     """The basin of each pixel. On a plateau, pixels run towards the start of the array."""
     lowest, steps = heights.copy(), np.zeros(grid.shape, np.int32)
     for k, step in enumerate(grid.steps):
@@ -73,6 +80,7 @@ def _descend(grid: Grid, heights: Array) -> Array:
             is_lower = compare(heights[to], lowest[at]) & (heights[at] < np.inf)
             np.copyto(lowest[at], heights[to], where=is_lower)
             np.copyto(steps[at], move, where=is_lower)
+            yield
     sites = np.arange(grid.size, dtype=np.int32)
     return joined_by(grid.size, sites, sites + steps.ravel()).of.reshape(grid.shape)
 
@@ -93,15 +101,26 @@ def between_neighbours(grid: Grid, values: Array) -> Array:
     return greater
 
 
-def contacts(grid: Grid, nodes: Array, values: Array) -> Contacts:
+def contacts(grid: Grid, nodes: Array, values: Array) -> Generator[None, None, Contacts]:
     found = []
     for k, plane in enumerate(values):
         here, there = grid.edge_windows(k)
         a, b = nodes[here], nodes[there]
         apart = (a != b) & (a >= 0) & (b >= 0)
         found.append((a[apart], b[apart], plane[here][apart]))
+        yield
     a, b, crossing = (np.concatenate(part) for part in zip(*found, strict=True))
     edges, rows = distinct_pairs(a, b, int(nodes.max(initial=0)) + 1)
+    yield
     counts = np.bincount(rows, minlength=len(edges))
-    starts, rising = np.cumsum(counts) - counts, crossing[np.lexsort((crossing, rows))]
+    keys = (rows.astype(np.int64) << 32) + ordered_bits(crossing)  # ten times as fast to sort as two keys
+    keys.sort()
+    yield
+    starts, rising = np.cumsum(counts) - counts, ordered_bits(keys.astype(np.int32)).view(np.float32)
     return Contacts(edges, counts, rising[starts], rising[starts + counts // 4], rising[starts + counts // 2])
+
+
+def ordered_bits(values: Array) -> Array:
+    """Values in float32 as int32 of the same order. Applied again, it gives their bits back."""
+    bits = values.view(np.int32)
+    return bits ^ (bits >> 31 & np.int32(0x7FFFFFFF))

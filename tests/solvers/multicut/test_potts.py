@@ -18,6 +18,17 @@ def test_enough_labels_give_the_optimum_of_the_multicut(labels, scale):
     assert (result.status, result.solver, result.energy) == ("optimal", "multicut", pytest.approx(optimum))
 
 
+@pytest.mark.parametrize("huge", [1e9, 1e18])
+def test_a_huge_repulsion_that_inf_rules_out_changes_nothing(huge):
+    rng = np.random.default_rng(0)
+    edges = np.concatenate([[(0, 1), (1, 2), (0, 2)], np.transpose(np.triu_indices(24, 1))[rng.random(276) < 0.5]])
+    graph, costs = mg.Graph(24, edges), np.append([np.inf, np.inf, 0], rng.normal(size=len(edges) - 3) / 1000)
+    optimum, costs[2] = mg.multicut(graph, costs, tolerance=0).energy, -huge
+    result = mg.minimize(mg.Model(graph, np.zeros((24, 24)), weights=costs), tolerance=0)
+    assert (result.status, result.solver) == ("optimal", "multicut")
+    assert result.energy == pytest.approx(optimum, rel=1e-9) == result.bound
+
+
 def test_too_few_labels_prove_nothing_false():
     """Twelve nodes that all repel, of which six labels leave six pairs together."""
     model = mg.Model(mg.Graph(12, np.transpose(np.triu_indices(12, 1))), np.zeros((12, 6), int), weights=-1)

@@ -1,6 +1,8 @@
 """`multicut` against the enumeration of all partitions, and against proven optima."""
 
 import math
+import subprocess
+import sys
 import threading
 from functools import cache
 
@@ -10,6 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import minergy as mg
+from minergy.solvers.multicut import cutting_planes
 
 INF = np.inf
 TRIANGLE = mg.Graph(3, [(0, 1), (1, 2), (0, 2)])
@@ -174,6 +177,30 @@ def test_huge_costs_that_cancel_hide_no_gap(huge):
             assert result.status != "optimal" or result.energy == pytest.approx(best, abs=1e-12)
 
 
+@pytest.mark.parametrize("kind", ["alike", "multiples", "unrelated", "integers", "ruled out", "ten orders"])
+def test_small_costs_decide_beside_huge_ones_that_contradict_each_other(kind):
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        edges = np.concatenate([TRIANGLE.edges, rng.integers(0, 6, (16, 2))])
+        small, is_huge = rng.normal(size=19), rng.random(19) < 0.35
+        signs = np.sign(small).astype(int)
+        costs = {
+            "alike": np.where(is_huge, 1e18 * signs, small / 1000),
+            "multiples": np.where(is_huge, 1e12 * signs * rng.integers(1, 4, 19), small / 1000),
+            "unrelated": np.where(is_huge, 1e18 * small, small / 1000),
+            "integers": np.where(is_huge, 10**15 * signs, (10 * small).astype(int)),
+            "ruled out": np.append([INF, INF, -1e18], small[3:] / 1000),
+            "ten orders": small * 10 ** rng.uniform(0, 10, 19),
+        }[kind]
+        exact = np.array([0 if cost == INF else int(cost * 2**100) for cost in costs.tolist()], object)
+        cuts = np.diff(partitions(6)[:, edges])[..., 0] != 0
+        best = min(exact[cut].sum() for cut in cuts if INF not in costs[cut])
+        assert mg.multicut(mg.Graph(6, edges), costs).bound * 2**100 <= best + 1e-9 * abs(best)
+        result = mg.multicut(mg.Graph(6, edges), costs, tolerance=0)
+        assert exact[np.diff(result.labels[edges])[:, 0] != 0].sum() == best
+        assert result.status == "optimal" or kind == "unrelated"
+
+
 def test_a_huge_loop_or_a_lifted_edge_leaves_small_costs_their_say():
     path, costs = [(0, 1), (1, 2), (2, 3)], [3e-3, 1e-3, 2e-3]
     looped = mg.multicut(mg.Graph(4, [*path, (0, 3), (1, 1)]), [*costs, -1, -1e18], tolerance=0)
@@ -188,6 +215,34 @@ def test_a_callback_stops_the_run_while_highs_is_at_work(monkeypatch):
     result = mg.multicut(*noisy_grid((14, 14)), tolerance=0, callback=lambda _: started.is_set())
     released.set()
     assert result.status == "stopped"
+
+
+@pytest.fixture
+def children(monkeypatch):
+    """Every turn of HiGHS counts as long. The list of the processes that are started for them."""
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(cutting_planes, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(subprocess, "Popen", lambda *args, **more: started.append(start(*args, **more)) or started[-1])
+    return started
+
+
+@pytest.mark.parametrize("python", [sys.executable, "no such program"])
+def test_long_turns_of_highs_give_the_same_proof_with_or_without_a_process(children, monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", python)
+    edges = np.transpose(np.triu_indices(4, 1))
+    result = mg.multicut(mg.Graph(4, edges), np.where(edges[:, 0] == 0, 1, -1.1), tolerance=0)
+    assert (result.status, result.energy) == ("optimal", pytest.approx(-1.3))
+    assert bool(children) == (python != "no such program")
+
+
+def test_an_interrupt_ends_the_process_of_highs(children):
+    def interrupt(_):
+        if children:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        mg.multicut(*noisy_grid((14, 14)), tolerance=0, callback=interrupt)
+    assert children[0].returncode is not None
 
 
 def test_large_integers_are_exact_or_refused():

@@ -89,7 +89,7 @@ def test_a_few_objects_in_a_map_that_is_nearly_all_boundary():
 def test_a_hole_in_a_wall_is_no_object_but_a_small_cell_is():
     walls = np.zeros((40, 60))
     walls[:, 24:36] = 1
-    walls[10:12, 29:31] = walls[25:30, 28:33] = 0
+    walls[10:12, 29:31] = walls[25:31, 27:33] = 0
     assert [mg.instances(walls, core=core).labels.max() for core in (None, 1)] == [3, 4]
 
 

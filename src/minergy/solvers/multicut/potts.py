@@ -49,8 +49,8 @@ def potts_steps(model: Model, job: Job, patient: bool) -> Steps:
         exact_sum(read(model.unary, window)[..., 0][... if real is None else real])
         for window, real in site_parts(model)
     )
-    # A sum of floats may round up, and integers beyond 2^53 have been rounded to floats.
-    slack = 0 if is_whole and isinstance(constant, int) else 1e-13 * (abs(constant) - problem.negative)
+    is_exact = is_whole and isinstance(constant, int)
+    rounded = -problem.negative if model.integral and not is_whole else 0  # integers beyond 2^53 have become floats
     for step in multicut_steps(problem, job.run, job.tolerance * (len(problem.edges) > FEW_EDGES), patient):
         if step is None:
             yield None
@@ -60,6 +60,7 @@ def potts_steps(model: Model, job: Job, patient: bool) -> Steps:
             labels = _coloured(problem, labels)
         fits = labels is not None and labels.max(initial=0) < model.n_labels
         optimal = step.optimal and fits and (is_whole or not model.integral)
+        slack = 0 if is_exact else 1e-13 * (abs(constant) + abs(step.bound) + rounded)  # a sum of floats may round up
         yield Step(labels if fits else None, bound=constant + step.bound - slack, optimal=optimal)
 
 

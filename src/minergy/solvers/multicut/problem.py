@@ -5,7 +5,6 @@ disobeys, so a bound on that second part in units holds for the true costs too.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,13 @@ from minergy._jit import kernel
 from minergy._run import Run
 from minergy.errors import InfeasibleError, InputError, TooLargeError
 from minergy.flow.fixed_point import DOWN, finest_shift, fixed_format
+from minergy.solvers.multicut.scales import gaps, shortened
 from minergy.solvers.multicut.signed_graph import NODE, Groups, SignedGraph, contracted, joined_by
 from minergy.topology.base import Topology, check_topology
 from minergy.topology.graph import Graph
 
 LIMIT = 2**60
 """The magnitudes of all costs add up to less than this many units."""
-FAR_ABOVE = 2.0**20
-"""Costs that are this many times the sum of all smaller ones would leave those too few bits."""
 PRECISION = 1e-9
 
 
@@ -37,7 +35,7 @@ class Problem:
     graph : what is left to solve. An edge that must be cut repels more than all attractive ones attract together.
     floor : the sum of the negative units, before any were added to others.
     negative : the sum of the negative costs.
-    integral : whether the costs are integers, and so the units are their own.
+    integral : whether the costs are integers.
     """
 
     def __init__(self, topology: Topology, costs: ArrayLike, lifted: Any, seeds: ArrayLike | None, run: Run) -> None:
@@ -59,6 +57,7 @@ class Problem:
             self.costs = np.where(loops & (self.costs > -math.inf), 0, self.costs)
         sizes = np.abs(self.costs, dtype=np.float64)
         self._least = float(sizes.min(initial=math.inf, where=sizes > 0))
+        self._gaps = gaps(sizes, self._least)
         hard, self.groups, seeded = self._constraints(sizes)
         units = self._in_units(sizes, hard)
         self.floor = int(np.minimum(units, 0).sum())
@@ -75,7 +74,7 @@ class Problem:
         """Which edges to obey at any price, the groups that they make, and one site of each seed."""
         lifted = self.costs[self._ordinary :]
         strongest_lifted = lifted.max(initial=0, where=lifted < math.inf)
-        for threshold in _gaps(sizes, self._least):
+        for threshold in self._gaps:
             if threshold <= strongest_lifted:  # to obey such an edge takes a path, which a tie would not ask for
                 continue
             try:  # if all edges above a gap can be obeyed, every optimum obeys them
@@ -120,6 +119,9 @@ class Problem:
             raise TooLargeError(
                 "costs add up beyond 64 bits; scale them down, or use floats, with inf for a constraint"
             )
+        soft, self._scale = shortened(soft, sizes, self._gaps)
+        if self._scale.true:
+            total = float(np.abs(soft).sum())
         self._format = fixed_format(None if self.integral else finest_shift(total or 1.0, room), room, DOWN)
         units = self._format.to_units(soft)
         if apart.any():
@@ -134,6 +136,14 @@ class Problem:
         """A bound on the energy of `graph` as one on the true energy."""
         excess: Number = self._format.from_units(units - self.floor)
         return self.negative + excess - (0 if self.integral else 1e-13 * (excess - self.negative))
+
+    def bound_below(self, energy: Number, gap: int) -> Number:
+        """A bound from the true energy of a clustering and its gap in units. In this one nothing cancels."""
+        if self.integral:
+            return energy - self._scale.widened(gap)
+        count = len(self.costs)  # each cost has lost up to a unit, and the energy a little of each addition
+        rounding = 1e-15 * abs(energy) - 1e-31 * count * self.negative
+        return energy - (1 + 1e-15) * self._scale.widened(self._format.from_units(gap + count)) - rounding
 
     def slack(self, energy: Number) -> float:
         """The gap that rounding may leave in a proof. Huge costs that cancel in the energy must not hide small ones."""
@@ -207,16 +217,6 @@ def _checked_lifted(lifted: Any, topology: Topology) -> tuple[Topology, Any]:
         inside = topology.mask.ravel()[graph.edges].all(axis=1)
         return Graph(graph.n, graph.edges[inside]), costs[inside]
     return edges, costs
-
-
-def _gaps(sizes: Array, least: float) -> Iterator[float]:
-    """Powers of two, of which each lies far above the sum of all finite sizes below it. At most three are given."""
-    if sizes.max(initial=0) > FAR_ABOVE * least:
-        finite = sizes[(sizes > 0) & (sizes < math.inf)]
-        sums = np.bincount(np.frexp(finite)[1] + 1074, finite)
-        used = np.flatnonzero(sums)
-        powers = np.ldexp(0.5, used[1:] - 1074)
-        yield from powers[powers / FAR_ABOVE > np.cumsum(sums[used[:-1]])][-3:].tolist()
 
 
 def _path(n: int, edges: Array, start: int, end: int) -> list[int]:

@@ -94,6 +94,8 @@ def multicut_steps(problem: Problem, run: Run, tolerance: float | None, patient:
             labels = best.clusters.take(places).take(problem.groups.of)
             energy = problem.energy(labels)
         bound, is_closed = problem.true_bound(int(best.bound)), best.is_closed(problem.integral)
+        if best.labels is not None:
+            bound = max(bound, problem.bound_below(energy, int(best.energy - best.bound)))
         optimal = is_closed and energy - bound <= problem.slack(energy)  # rounding to units may have hidden a gap
         shown = problem.shaped(labels) if is_news or optimal else None
         yield Step(shown, energy, energy if optimal else bound, optimal=optimal, solver=step.solver)

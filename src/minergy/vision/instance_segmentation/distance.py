@@ -17,7 +17,7 @@ PIXELS = 1 << 22  # between pauses
 
 @kernel
 def _lower_envelopes(squares: Array, step: float, start: int, stop: int, hull: Array) -> None:
-    """Transform some lines along the middle axis. `hull` holds each parabola's place and height, and where it begins."""
+    """Transform some lines along the middle axis. `hull` holds the place, height and start of each parabola."""
     places, heights, begins = hull[0], hull[1], hull[2]
     for index in range(start, stop):
         line, size = squares[index // squares.shape[2], :, index % squares.shape[2]], 0

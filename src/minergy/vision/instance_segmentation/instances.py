@@ -71,7 +71,7 @@ def instances(
     method : "multicut" clusters superpixels. "mutex" is the mutex watershed on the pixels, which needs affinities.
     superpixels : an id per pixel, in place of the basins of the map.
     core : a cluster in which the slightly blurred map is nowhere this low is no object, and joins a neighbour. By
-        default it lies halfway from the map's usual low value to 1 - bias. With 1, all are kept.
+        default it lies a third of the way from the map's usual low value to 1 - bias. With 1, all are kept.
     mask : pixels where it is false, such as the background, get label -1.
     spacing : the size of a voxel along each axis, which shapes the superpixels.
     tolerance, time_limit, memory_limit, threads, callback : as in `multicut`. A run that is stopped before it has its
@@ -140,7 +140,7 @@ def _regions(
     smooth, inside = (yield from blurred(grid, boundaries, CORE_BLUR)), nodes >= 0
     if core is None:
         clear = smooth[inside & (boundaries <= 1 - bias)]
-        core = (float(np.median(clear)) + 1 - bias) / 2 if len(clear) else 1
+        core = (2 * float(np.median(clear)) + 1 - bias) / 3 if len(clear) else 1
     return (yield from regions_of(crossings, nodes, inside & (smooth <= np.float32(core)), bias))
 
 

@@ -9,8 +9,10 @@ from minergy._arrays import Array, Number, exact_sum
 from minergy.model import Factor, Model
 from minergy.model.blocks import block_weights, edge_block_size, edge_parts, fixed_in, site_parts
 from minergy.model.costs import add_up, read, weigh
+from minergy.model.memo import once
 
 
+@once()
 def trivial_bound(model: Model) -> Number:
     """It is not rounded down. Label costs, and terms other than a `Factor`, count as 0."""
     factors = (term.table.min().item() for term in model.terms if isinstance(term, Factor))
@@ -41,7 +43,8 @@ def _least_pair_costs(model: Model) -> Iterator[Number]:
             return np.asarray(0), np.asarray(distance.largest(pairs.n_labels))
         tables = pairs.tables(slots)
         entries = tables.reshape(*tables.shape[:-2], pairs.n_labels**2)
-        return _along_rows(np.minimum, entries), _along_rows(np.maximum, entries)
+        low = _along_rows(np.minimum, entries)
+        return low, _along_rows(np.maximum, entries) if model.weights_extent.low < 0 else low
 
     shared = None if pairs.per_edge else extremes()
     if shared and shared[0] == 0 and model.weights_extent.low >= 0:

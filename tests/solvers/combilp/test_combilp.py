@@ -20,16 +20,18 @@ from tests.solvers.combilp.checker import certificate, checked_bound, integer_pr
 from tests.solvers.test_promises import check_result
 
 
-@pytest.fixture(params=["as it is", "without elimination", "by branching"])
+@pytest.fixture(params=["with elimination", "in tables", "without elimination", "by branching"])
 def variant(request, monkeypatch):
     """Elimination alone would solve every small piece."""
 
     def refuse(*_):
         yield
 
+    if request.param != "in tables":
+        monkeypatch.setattr(solver, "TINY", 0)
     if request.param == "by branching":
         monkeypatch.setattr(tree_search.TreeSearch, "steps", refuse)
-    if request.param != "as it is":
+    if request.param != "with elimination":
         monkeypatch.setattr(tree_search, "FIRST_BITS", 2)
         monkeypatch.setattr(piece, "choose_order", refuse)
         monkeypatch.setattr(piece, "ROUND", 1)

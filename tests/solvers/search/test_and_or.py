@@ -27,7 +27,7 @@ def random_tables(seed, unit=1):
 
 
 def prepared(tables, bits, ceiling, slots=64, loss=0):
-    tree = finish(make_tree(tables))
+    tree = finish(make_tree(tables, np.random.default_rng(bits) if bits % 2 else None))
     layout = finish(lay_out(np.diff(tree.tables.unary.first), tree.tables.scopes, bits))
     bound, residuals = finish(pass_messages(layout, tree.tables, ceiling))
     return bound, AndOr(tree, residuals, slots, loss)

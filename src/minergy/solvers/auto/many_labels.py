@@ -5,9 +5,20 @@ import math
 from minergy.model import Model, Potts
 from minergy.solvers.auto.portfolio import FEW_SITES, WIDE_GAP, Plan, Portfolio
 from minergy.solvers.auto.proofs import Prover
-from minergy.solvers.auto.searches import MODERATE, QUICK, THOROUGH, anneal, eliminate, eliminates_first, lns
+from minergy.solvers.auto.searches import (
+    MODERATE,
+    QUICK,
+    THOROUGH,
+    anneal,
+    eliminate,
+    eliminates_first,
+    has_bans,
+    lns,
+    search_early,
+)
 from minergy.solvers.base import Steps
 from minergy.solvers.bit_codes.solver import BitCodes
+from minergy.solvers.combilp.solver import suits_tables
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.layered.solver import Layered
 from minergy.solvers.layered.windows import Windows
@@ -39,8 +50,12 @@ def many_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     if portfolio.is_small and _may_be_a_cut_in_bits(model):
         yield portfolio.run(BitCodes())
 
+    searches_first = suits_tables(model) and (has_bans(model) or not portfolio.job.tolerance)
+    if searches_first:
+        yield from search_early(portfolio, prover)
+
     relaxation = prover.relaxation = Relaxation(model, portfolio.job.run, spare=math.inf)
-    portfolio.seeks_proof = math.prod(model.unary.shape) <= CHEAP_PROOF_COSTS
+    portfolio.seeks_proof = math.prod(model.unary.shape) <= CHEAP_PROOF_COSTS and not model.terms
     yield _opening(portfolio, relaxation)
     messages_fit = relaxation.iterations > 0
     if model.topology.size <= FEW_SITES and not eliminates_first(portfolio):
@@ -61,6 +76,8 @@ def many_labels(portfolio: Portfolio, prover: Prover) -> Plan:
         if not portfolio.job.tolerance and portfolio.is_near(WIDE_GAP):
             yield prover.turn(0.2)
         yield _moves(portfolio, ExpansionShrink())
+        if not searches_first:
+            yield from search_early(portfolio, prover)
         if portfolio.is_patient:
             yield from _close_the_gap(portfolio, relaxation, prover)
 
@@ -139,6 +156,8 @@ def _close_the_gap(portfolio: Portfolio, relaxation: Relaxation, prover: Prover)
     yield lns(portfolio, 1, relaxation.reparameterised)
     if portfolio.is_small:
         yield anneal(portfolio, 0.3, until_done=False)
-    yield prover.turn(0.1 if portfolio.is_hopeless else 0.6 if portfolio.is_small else 2)
+    yield prover.turn(0.1)
+    if not portfolio.is_hopeless and (prover.is_sparse or portfolio.is_near(4 * WIDE_GAP)):
+        yield prover.turn(0.5 if portfolio.is_small else 1.9)
     if portfolio.is_small:
         yield anneal(portfolio, 1)

@@ -22,14 +22,14 @@ class Prover:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the graph has few enough cycles for a wide gap to be closed by them."""
+        """Whether the graph has few enough cycles for a wide gap to be closed by them, or few edges in all."""
         topology = self.portfolio.model.topology
-        return math.prod(topology.edge_shape) <= 4 * topology.size
+        return math.prod(topology.edge_shape) <= max(4 * topology.size, 2**12)
 
     def turn(self, effort: float) -> Steps:
         """Go on for so much more work, or until the portfolio is done."""
         portfolio = self.portfolio
-        if portfolio.optimal:
+        if portfolio.optimal or CombiLp.name in portfolio.refusals:
             return
         if self._proof is None:
             if CombiLp().obstacle(portfolio.narrowed):

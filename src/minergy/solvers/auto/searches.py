@@ -93,6 +93,18 @@ def satisfy(portfolio: Portfolio) -> Plan:
         yield anneal(portfolio, 4 * effort, seed)
 
 
+def search_early(portfolio: Portfolio, prover: Prover) -> Plan:
+    """Most small models are proven in less time than the methods for better labels take to start."""
+    if portfolio.is_small and portfolio.model.topology.size <= FEW_SITES // 4 and prover.is_sparse:
+        sought, portfolio.seeks_proof = portfolio.seeks_proof, True
+        yield prover.turn(0.02)
+        if portfolio.energy == math.inf:
+            yield lns(portfolio, 0.02)
+        yield prover.turn(0.03)
+        portfolio.seeks_proof = sought
+        yield prover.turn(0.1 if portfolio.is_near(WIDE_GAP) else 0.05 * portfolio.is_asked_for_more)
+
+
 def until_deadline(portfolio: Portfolio, prover: Prover) -> Plan:
     """Search without end, in turns that grow. A narrow gap gives the proof half the time, and on a large model all."""
     has_chance = portfolio.is_near(WIDE_GAP) or (prover.is_sparse and portfolio.is_small)

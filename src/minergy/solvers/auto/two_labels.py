@@ -2,7 +2,7 @@
 
 from minergy.solvers.auto.portfolio import FEW_SITES, WIDE_GAP, Plan, Portfolio
 from minergy.solvers.auto.proofs import Prover
-from minergy.solvers.auto.searches import QUICK, THOROUGH, eliminate, lns
+from minergy.solvers.auto.searches import QUICK, THOROUGH, eliminate, lns, search_early
 from minergy.solvers.qpbo.solver import Qpbo
 from minergy.solvers.search.anneal import Anneal
 from minergy.solvers.semidefinite import Semidefinite
@@ -16,6 +16,7 @@ def two_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     yield eliminate(portfolio, QUICK)
     portfolio.seeks_proof = False
     yield portfolio.run(Anneal(effort=0.05))
+    yield from search_early(portfolio, prover)
 
     may_prove = prover.is_sparse and portfolio.is_patient
 

@@ -15,13 +15,18 @@ from minergy.solvers.combilp.piece import CALL, Piece, Work
 from minergy.solvers.combilp.slack import TableSlack
 from minergy.solvers.combilp.tree_search import TreeSearch
 
+HEAD_START = 400 * CALL
+"""AND/OR search gets so much work on a whole model before the other begins, since it mostly needs no more."""
+
 
 def solve(piece: Piece, is_whole: bool = False) -> Work:
     """Work until the piece is finished. One that `is_whole` has not come from a confined search."""
     yield from _in_order(piece, Piece.eliminate, Piece.relax)
     if not piece.finished:
         stages = *[_confine] * is_whole, Piece.tighten, remove_labels, Piece.eliminate, _confine, _branch
-        yield from _in_turns(piece, TreeSearch(piece, is_whole).steps(), _in_order(piece, *stages))
+        yield from _in_turns(
+            piece, TreeSearch(piece, is_whole).steps(), _in_order(piece, *stages), HEAD_START * is_whole
+        )
 
 
 def _in_order(piece: Piece, *stages: Callable[[Piece], Work]) -> Work:
@@ -30,15 +35,15 @@ def _in_order(piece: Piece, *stages: Callable[[Piece], Work]) -> Work:
             yield from stage(piece)
 
 
-def _in_turns(piece: Piece, *searches: Work) -> Work:
-    """Share the work equally, starting with the first. Which search suits a piece cannot be told beforehand."""
-    spent = dict.fromkeys(searches, 0.0)
+def _in_turns(piece: Piece, first: Work, second: Work, head_start: float) -> Work:
+    """Share the work equally. Which search suits a piece cannot be told beforehand."""
+    spent = {first: -head_start, second: 0.0}
     while spent and not piece.finished:
         search, before = min(spent, key=spent.__getitem__), piece.work
         if next(search, True):
             del spent[search]
         else:
-            spent[search] += piece.work - before + CALL / 10
+            spent[search] += piece.work - before + CALL / 100
         yield
 
 
@@ -52,8 +57,8 @@ def _confine(piece: Piece) -> Work:
         most = len(piece.clusters.g.entries) / 2
         search = Confinement(slack, piece.choices, piece.tolerance / 2, solve, piece.run, most)
         for news in search.rounds():
+            piece.work, work = piece.work + search.work - work, search.work
             if news:
-                piece.work, work = piece.work + search.work - work, search.work
                 piece.offer(search.labels)
                 piece.raise_bound(slack.total + search.bound)
             if piece.finished:

@@ -21,7 +21,7 @@ Work = Generator[None, None, None]
 CALL, PER_VARIABLE = 50_000, 500
 """Work is counted in table entries visited. So many take as long as a step's Python, and as ordering a variable."""
 QUICK, LARGEST = 2**18, 2**30
-"""Elimination may compute as many entries as all work so far, within these limits."""
+"""Elimination may compute entries for a quarter of all work so far, within these limits."""
 ROUND = 10
 """Iterations between two readings of labels."""
 PATIENCE, MANY_VARIABLES = 4, 400
@@ -122,13 +122,13 @@ class Piece:
                 plan = make_plan(sizes, order)
                 with self.run.reserve(plan.footprint, "elimination"):
                     ranks = yield from eliminate(plan, tables)
-                self.work += order.work.sum() / 2
+                self.work += order.work.sum()
         self.offer_ranks(alive, variables, ranks)
         return constant + cost_of(tables, ranks)
 
     def eliminate(self) -> Work:
         """Finish by elimination if that is cheap. After a failure, it waits for fewer labels or a higher limit."""
-        labels, limit = int(self.alive.sum()) - len(self.sizes), min(max(QUICK, 2 * self.work), LARGEST)
+        labels, limit = int(self.alive.sum()) - len(self.sizes), min(max(QUICK, self.work / 4), LARGEST)
         if not self.finished and (labels <= 0.8 * self._too_wide[0] or limit >= 4 * self._too_wide[1]):
             self._too_wide = labels, limit
             if (least := (yield from self.least_cost(self.alive, limit))) is not None:

@@ -35,6 +35,8 @@ SETTLED, STILL = 0.5, 0.1
 it starts again after those, until they would close less than the second."""
 SPARE_BITS = 9
 """The sums of `Clusters` have so many more bits than those of a piece may."""
+TINY = 2**16
+"""With so few entries, counting 32 more for each edge, a confined search takes longer than one of the whole."""
 FEW_ENTRIES = 2**24
 """A model is written out in tables to overcome rounding only if they have at most so many entries."""
 
@@ -85,7 +87,7 @@ class Proof:
     def steps(self) -> Steps:
         """Go on until the best labels are optimal."""
         model, best, before = self.model, self.best, None
-        if not model.terms and not _is_sparse(model):
+        if not suits_tables(model) and math.prod(model.topology.edge_shape) * (model.n_labels**2 + 32) > TINY:
             yield from best.follow(self._by_messages())
             if best.energy < math.inf and math.prod(model.topology.edge_shape) * model.n_labels**2 > FEW_ENTRIES:
                 return
@@ -220,8 +222,10 @@ class Proof:
             yield Step(best.labels, best.energy, optimal=True)
 
 
-def _is_sparse(model: Model) -> bool:
-    """Whether so many labels are forbidden that tables over the others take less time than TRW-S on all."""
+def suits_tables(model: Model) -> bool:
+    """Whether it has factors, or forbids so many labels that tables over the others beat TRW-S on all."""
+    if model.terms:
+        return True
     if not (model.unary_extent.infinite and model.pairs.per_edge):
         return False
     sites = OpenSites(model)

@@ -22,6 +22,8 @@ FIRST_BITS, MORE_BITS = 10, 2
 WHOLE_ENTRIES, PIECE_ENTRIES = 2**25, 2**20
 """The limits on all messages together. A piece of a confined search gives up there, since many are held at once."""
 MOST_SLOTS = 2**22
+SPEED = 5
+"""So many of the additions that both methods count take as long as an entry of message passing."""
 PATIENCE = 2
 """The search may take so many times as long as its mini-buckets."""
 
@@ -32,6 +34,7 @@ class TreeSearch:
     def __init__(self, piece: Piece, is_whole: bool) -> None:
         self.piece, self.is_whole = piece, is_whole
         self._alive = np.zeros_like(piece.alive)  # the labels that the tree has
+        self._rng = np.random.default_rng(0)
         self._step = max(piece.gap, 1) / 32  # what the budget gains from one search to the next
 
     def steps(self) -> Work:
@@ -51,19 +54,31 @@ class TreeSearch:
             tables = self._tree.tables
             layout = yield from lay_out(np.diff(tables.unary.first), tables.scopes, bits)
             is_last = layout.plan.stack << MORE_BITS > (WHOLE_ENTRIES if self.is_whole else PIECE_ENTRIES)
-            piece.work += layout.work + 20 * CALL
+            piece.work += layout.work / SPEED + 5 * CALL
             yield from self._search(
                 layout, math.inf if is_last and self.is_whole else PATIENCE * (layout.work + 40 * CALL)
             )
             if is_last or piece.finished:
                 return
             bits += MORE_BITS
+            yield from self._try_other_trees(PATIENCE * layout.work / SPEED)
 
     def _restrict(self) -> Work:
         piece, self._alive = self.piece, self.piece.alive.copy()
         tables, self._constant, self._variables = restricted(self._relaxed, self._alive)
-        self._tree = yield from make_tree(tables)
-        piece.work += 20 * CALL + 2 * len(self._relaxed.entries.items) + 10 * PER_VARIABLE * len(self._variables)
+        self._tables, self._tree = tables, (yield from make_tree(tables))
+        piece.work += 5 * CALL + len(self._relaxed.entries.items) + self._work_of_a_tree
+
+    @property
+    def _work_of_a_tree(self) -> int:
+        return 10 * CALL + 20 * PER_VARIABLE * len(self._variables)
+
+    def _try_other_trees(self, work: float) -> Work:
+        """Ties in the greedy order, broken in other ways, often narrow it by several variables."""
+        for _ in range(int(work / self._work_of_a_tree)):
+            tree = yield from make_tree(self._tables, self._rng)
+            self._tree = min(self._tree, tree, key=lambda tree: tree.width)
+            self.piece.work += self._work_of_a_tree
 
     def _search(self, layout: Layout, work: float) -> Work:
         """Compute the mini-buckets, and search on them for so much work."""
@@ -77,7 +92,7 @@ class TreeSearch:
                 return
             search, counted = AndOr(self._tree, residuals, slots, piece.spare // 2), 0
             for _ in self._deepen(search, constant + bound):
-                piece.work, counted = piece.work + search.work - counted + CALL // 2, search.work
+                piece.work, counted = piece.work + (search.work - counted) / SPEED + CALL / 4, search.work
                 yield
                 if search.work > work:
                     return

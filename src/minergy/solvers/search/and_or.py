@@ -40,11 +40,15 @@ TALLY = np.dtype([("slack", np.float64), ("budget", np.float64), *((name, np.int
 
 
 class Tree(NamedTuple):
-    """Tables whose variables are numbered children first, what each was called before, and those that have contexts."""
+    """Tables whose variables are numbered children first, what each was called before, and those that have contexts.
+
+    Trees are ranked by `width`: the variables without a context, and then the entries that elimination would take.
+    """
 
     tables: FactorGraph
     variables: Array
     contexts: Lists
+    width: tuple[int, float]
 
 
 class State(NamedTuple):
@@ -60,16 +64,19 @@ class State(NamedTuple):
     tally: Any
 
 
-def make_tree(tables: FactorGraph) -> Generator[None, None, Tree]:
-    """Order the variables. Of those that are too wide, the ones in most tables come nearest to the root."""
+def make_tree(tables: FactorGraph, rng: np.random.Generator | None = None) -> Generator[None, None, Tree]:
+    """Order the variables, with random ties if there is an `rng`. Those that are too wide go by their degree."""
     sizes = np.diff(tables.unary.first)
-    order = yield from best_order(sizes, tables.scopes, WIDEST)
-    degrees = np.bincount(tables.scopes.items, minlength=len(sizes))
-    variables = np.argsort(np.where(order.position < 0, len(sizes) + degrees, order.position), kind="stable")
-    position, first = np.argsort(variables), order.scopes.first[: np.count_nonzero(order.position >= 0) + 1]
+    shuffled = np.arange(len(sizes)) if rng is None else rng.permutation(len(sizes))
+    members = np.argsort(shuffled)[tables.scopes.items]
+    order = yield from best_order(sizes[shuffled], Lists(tables.scopes.first, members), WIDEST)
+    is_wide, degrees = order.position < 0, np.bincount(members, minlength=len(sizes))
+    variables = shuffled[np.argsort(np.where(is_wide, len(sizes) + degrees, order.position), kind="stable")]
+    position, first = np.argsort(variables), order.scopes.first[: np.count_nonzero(~is_wide) + 1]
     scopes = Lists(tables.scopes.first, position[tables.scopes.items])
-    contexts = Lists(first, position[order.scopes.items[: first[-1]]])
-    return Tree(FactorGraph(picked(tables.unary, variables), scopes, tables.entries), variables, contexts)
+    contexts = Lists(first, position[shuffled[order.scopes.items[: first[-1]]]])
+    width = int(is_wide.sum()), order.work[~is_wide].sum()
+    return Tree(FactorGraph(picked(tables.unary, variables), scopes, tables.entries), variables, contexts, width)
 
 
 @inline

@@ -237,7 +237,7 @@ def choose_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, N
 def best_order(sizes: Array, scopes: Lists, limit: float) -> Generator[None, None, Order]:
     """Each connected component gets the better of least fill and a breadth-first sweep, which suits lattices."""
     by_fill = yield from greedy_order(sizes, scopes, 1, limit)
-    if by_fill.work.sum() <= WORTH_A_SWEEP:
+    if min(by_fill.work.sum(), 4 * limit) <= WORTH_A_SWEEP:
         return by_fill
     component, turns = yield from _sweep(len(sizes), scopes)
     yield

@@ -30,14 +30,29 @@ def stored(path):
         return in_order(int(arrays["n"]), arrays["edges"], arrays["costs"])
 
 
-def planted(shape, connectivity, noise):
+def planted(shape, connectivity, noise, offsets=None):
     """A lattice as a graph. Its costs are 1 within cells of about 200 sites and -1 between them, plus noise."""
-    rng, grid = np.random.default_rng(1), mg.Grid(shape, connectivity)
+    rng, grid = (
+        np.random.default_rng(1),
+        mg.Grid(shape, connectivity) if offsets is None else mg.Grid(shape, offsets=offsets),
+    )
     centres = rng.random((grid.size // 200, len(shape))) * shape
     cells = spatial.KDTree(centres).query(np.indices(shape).reshape(len(shape), -1).T)[1]
     _, tails, heads = grid.edge_list()
     costs = np.where(cells[tails] == cells[heads], 1, -1) + rng.normal(0, noise, len(tails))
     return in_order(grid.size, np.column_stack([tails, heads]), costs)
+
+
+def supervoxels(count):
+    """Points in scan order, each joined to its 14 nearest by a border of random size, in cells of about 90."""
+    rng = np.random.default_rng(0)
+    points = rng.random((count, 3))
+    points = points[np.lexsort((points[:, 2], *(50 * points[:, 1::-1].T).astype(int)))]
+    nearest = spatial.KDTree(points).query(points, 15)[1][:, 1:]
+    edges = np.unique(np.sort(np.column_stack([np.arange(count).repeat(14), nearest.ravel()])), axis=0)
+    cells = spatial.KDTree(rng.random((count // 90, 3))).query(points)[1][edges]
+    odds = np.where(cells[:, 0] == cells[:, 1], 1, -1) + rng.normal(0, 0.7, len(edges))
+    return count, edges, odds * rng.exponential(1, len(edges))
 
 
 def ours(n, edges, costs, **options):
@@ -157,6 +172,8 @@ def _error(cells, labels):
 def large():
     yield "2-D lattice, 8 neighbours", planted((500, 500), 2, 1.5)
     yield "3-D lattice, 6 neighbours", planted((70, 70, 70), 1, 1.0)
+    yield "Pixels with long offsets", planted((410, 410), 1, 0.7, [(0, 1), (1, 0), (0, 3), (3, 0), (0, 9), (9, 0)])
+    yield "Supervoxels", supervoxels(130_000)
 
 
 def tables():

@@ -45,7 +45,7 @@ def test_cells_are_found_through_gaps_in_their_walls(shape):
 @pytest.mark.parametrize("offsets", [OFFSETS, [(1, 0, 0), (0, 1, 0), (0, 0, 1), (3, 0, 0), (0, 3, 0), (0, 0, 3)]])
 def test_affinities_give_the_cells(method, offsets):
     values, truth = affinities((20, 30, 20)[: len(offsets[0])], offsets)
-    assert matches(mg.instances(values, offsets=offsets, method=method).labels, truth)
+    assert matches(mg.instances(values, offsets=offsets, method=method, bias=np.float64(0.5)).labels, truth)
 
 
 @pytest.mark.parametrize("method", ["multicut", "mutex"])

@@ -116,11 +116,15 @@ def contacts(grid: Grid, nodes: Array, values: Array) -> Generator[None, None, C
     keys = (rows.astype(np.int64) << 32) + ordered_bits(crossing)  # ten times as fast to sort as two keys
     keys.sort()
     yield
-    starts, rising = np.cumsum(counts) - counts, ordered_bits(keys.astype(np.int32)).view(np.float32)
+    starts, rising = np.cumsum(counts) - counts, _mirrored(keys.astype(np.int32)).view(np.float32)
     return Contacts(edges, counts, rising[starts], rising[starts + counts // 4], rising[starts + counts // 2])
 
 
 def ordered_bits(values: Array) -> Array:
-    """Values in float32 as int32 of the same order. Applied again, it gives their bits back."""
-    bits = values.view(np.int32)
-    return bits ^ (bits >> 31 & np.int32(0x7FFFFFFF))
+    """Floats as int32 of the same order, to single precision."""
+    return _mirrored(values.astype(np.float32, copy=False).view(np.int32))
+
+
+def _mirrored(bits: Array) -> Array:
+    """The negative ones in reverse order, since a float keeps its sign apart from its magnitude."""
+    return np.asarray(bits ^ (bits >> 31 & np.int32(0x7FFFFFFF)))

@@ -94,7 +94,7 @@ def methods():
     table = Table(f"Tsukuba, whose optimum is {BEST['tsukuba']}", ["Solver", "Energy", "Bound", "Status", "Time"])
     for solver in (Trws(), Trw(), Diffusion(), AugmentingDag(), Bp()):
         mg.minimize(model, type(solver)(iterations=1), threads=1)
-        limit = 20 if solver.name == "dag" else 8  # its first round alone ends after 9 s
+        limit = 20 if solver.name == "dag" else 8  # it takes seconds to write out its tables
         ((seconds, result),) = race(
             lambda s=solver, t=limit: mg.minimize(model, s, tolerance=0, time_limit=t, threads=1), rounds=1
         )

@@ -10,6 +10,9 @@ from minergy.solvers import SOLVERS
 from tests.brute_force import energies, optima, random_model, with_candidates
 
 NAMES = [name for name in SOLVERS if name != "continuous"]  # which needs a Perimeter, and calls check_result itself
+EXACT_CASES = dict.fromkeys(["bound", "pseudo-bound", "trust-region"], "cut") | dict.fromkeys(
+    ["closure", "range"], "layered"
+)
 
 
 def check_result(model, result, exact=False):
@@ -41,7 +44,8 @@ def test_bound_energy_and_proofs_hold(name):
     tried = 0
     for model in solvable(name, 240):
         try:
-            check_result(model, mg.minimize(model, name), SOLVERS[name].exact)
+            check_result(model, result := mg.minimize(model, name), SOLVERS[name].exact)
+            assert name == "auto" or name in result.solver.split("+") or result.solver == EXACT_CASES[name]
             tried += 1
         except mg.InfeasibleError:
             assert optima(model)[0] == np.inf

@@ -34,7 +34,7 @@ MOST_NEED = 1 << 30
 ROUND = 16
 """A round ends after so many times the work of visiting every entry."""
 SPENT, DEPTH = 4, 32
-"""The threshold is halved once a round gains 1 / SPENT of the best at it, down to 1 / DEPTH of the highest in use."""
+"""The threshold is halved once a round gains 1 / SPENT of the recent best, down to 1 / DEPTH of the highest in use."""
 
 
 class Consistency(NamedTuple):
@@ -49,6 +49,7 @@ class Consistency(NamedTuple):
     cause, time : per label, ALIVE, SLACK or the link that killed it; and when.
     queue, queued : a ring of the sites whose neighbours must be checked, and who is in it.
     need : per label, what it must be given per unit of step.
+    spent : per label, whether it was in a graph that allowed no step. Later graphs that reach it are given up at once.
     heap, served : the labels in need, latest death on top; and those that have been dealt with.
     flow, offsets : what moves from an edge to a label per unit of step; and where each link's labels start in it.
     counts : the ring's HEAD and TAIL, the CLOCK, and the THRESHOLD.
@@ -62,6 +63,7 @@ class Consistency(NamedTuple):
     queue: Array
     queued: Array
     need: Array
+    spent: Array
     heap: Array
     served: Array
     flow: Array
@@ -129,14 +131,15 @@ def _pop(ac: Consistency, left: int) -> int:
 @inline
 def _find_direction(g: Hierarchy, ac: Consistency, site: int) -> int:
     """Pass needs back from the emptied site to the causes of death. Returns how many labels are involved."""
-    waiting = served = 0
+    waiting, served, is_hopeless = 0, 0, False
     for label in range(g.starts[site], g.starts[site + 1]):
         waiting = _ask(ac, label, 1, waiting)
     while waiting:
         waiting -= 1
         ac.served[served] = label = _pop(ac, waiting)
         link, i, served = ac.cause[label], label - g.starts[ac.owners[label]], served + 1
-        if link != SLACK and ac.need[label] <= MOST_NEED:
+        is_hopeless |= ac.spent[label] or ac.need[label] > MOST_NEED
+        if link != SLACK and not is_hopeless:
             ac.flow[ac.offsets[link] + i] += ac.need[label]
             twin = ac.twins[link]
             for j in range(size_of(g, ac.sites[twin])):
@@ -158,7 +161,7 @@ def _step_length(g: Hierarchy, ac: Consistency, served: int) -> int:
     for n in range(served):
         label = ac.served[n]
         link, i, need = ac.cause[label], label - g.starts[ac.owners[label]], ac.need[label]
-        step = min(step, FORBIDDEN // need if need <= MOST_NEED else 0)
+        step = min(step, FORBIDDEN // need if need <= MOST_NEED and not ac.spent[label] else 0)
         if link == SLACK:
             step = min(step, g.entries[label] // need)
         else:
@@ -204,8 +207,10 @@ def _propagate(g: Hierarchy, ac: Consistency, budget: int) -> None:
             if _living(g, ac, q) and _revise(g, ac, ac.twins[link]):
                 if not _living(g, ac, p):
                     served = _find_direction(g, ac, p)
-                    _move(g, ac, served, _step_length(g, ac, served))
+                    step = _step_length(g, ac, served)
+                    _move(g, ac, served, step)
                     for n in range(served):
+                        ac.spent[ac.served[n]] = step == 0
                         take_minimum(g, ac.owners[ac.served[n]])
                     budget -= served * work
                 elif not ac.queued[p]:
@@ -227,7 +232,8 @@ def _all_alive(clusters: Clusters) -> Generator[None, None, Consistency]:
     for some in np.array_split(g.entries, len(g.entries) // SLICE + 1):
         yield
         counts[THRESHOLD] = max(counts[THRESHOLD], some.max(where=some < FORBIDDEN, initial=0) // 4)
-    return Consistency(sites, twins, own, cause, time, queue, queued, need, heap, served, flow, offsets, counts)
+    spent = np.zeros(labels, bool)
+    return Consistency(sites, twins, own, cause, time, queue, queued, need, spent, heap, served, flow, offsets, counts)
 
 
 class _Tables(Clusters):
@@ -248,7 +254,7 @@ class _Augmenting:
     def _round(self) -> Steps:
         g, ac, work = self.clusters.g, self.ac, ROUND * self.clusters.effort
         ac.cause[:] = np.where(g.entries[: len(ac.cause)] > ac.counts[THRESHOLD], SLACK, ALIVE)
-        ac.time[:], ac.queue[:], ac.queued[:] = 0, np.arange(len(ac.queue)), 1
+        ac.time[:], ac.spent[:], ac.queue[:], ac.queued[:] = 0, False, np.arange(len(ac.queue)), 1
         ac.counts[:THRESHOLD] = 0, len(ac.queue), 0
         while work > 0 and ac.counts[HEAD] < ac.counts[TAIL]:
             _propagate(g, ac, min(work, SLICE))
@@ -261,7 +267,7 @@ class _Augmenting:
             self._highest //= 2
         if SPENT * gain <= self._best_gain:
             self.ac.counts[THRESHOLD] = threshold // 2 if threshold > self._highest // DEPTH else self._highest
-            self._best_gain = 0
+            self._best_gain //= 2
 
     def iterate(self, labels: Array | None = None) -> Steps:
         """Rounds up to the first that raises the bound, or that shows that none will."""
@@ -291,7 +297,7 @@ class AugmentingDag(Iterative):
         yield from clusters.iterate()  # gives every site a label of cost zero, and a head start
         yield Step(bound=clusters.bound)
         labels_at_links = int(clusters.sizes[clusters.scopes.lists.items].sum())
-        needed = 40 * len(clusters.g.parents) + 48 * int(clusters.sizes.sum()) + 8 * labels_at_links
+        needed = 40 * len(clusters.g.parents) + 49 * int(clusters.sizes.sum()) + 8 * labels_at_links
         with job.run.reserve(needed, "the augmenting DAG"):
             ascent, method = Ascent(model), _Augmenting(clusters, (yield from _all_alive(clusters)))
             yield from ascent.advance(method, 1)  # labels cost less than a round, and one round is often enough

@@ -88,9 +88,15 @@ def test_a_few_objects_in_a_map_that_is_nearly_all_boundary():
 
 def test_a_hole_in_a_wall_is_no_object_but_a_small_cell_is():
     walls = np.zeros((40, 60))
-    walls[:, 24:36] = 1
+    walls[:, 24:36] = 0.7
     walls[10:12, 29:31] = walls[25:31, 27:33] = 0
     assert [mg.instances(walls, core=core).labels.max() for core in (None, 1)] == [3, 4]
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_tiny_cells_within_sure_walls_are_kept(ndim):
+    walls = np.pad((np.indices((17,) * ndim) % 4 == 0).any(axis=0), 12)
+    assert mg.instances(walls).labels.max() == 4**ndim + 1
 
 
 @pytest.mark.parametrize("limit", [{"time_limit": 0}, {"callback": lambda _: True}])

@@ -62,8 +62,13 @@ def split_by_seeds(grid: Grid, nodes: Array, seeds: Array) -> Generator[None, No
     return numbered(parts, nodes >= 0)
 
 
-def regions_of(crossings: Crossings, nodes: Array, cores: Array, bias: float) -> Generator[None, None, Regions]:
-    """The graph of the superpixels `nodes`. `cores` is true at the pixels that show a cluster to be an object."""
+def regions_of(
+    crossings: Crossings, nodes: Array, cores: Array, dips: Array, bias: float
+) -> Generator[None, None, Regions]:
+    """The graph of the superpixels `nodes`.
+
+    `cores` is true at the pixels that show a cluster to be an object, and `dips` at those that do so within sure walls.
+    """
     count, is_short = int(nodes.max(initial=-1)) + 1, crossings.is_short
     short = crossings if is_short.all() else crossings.along(is_short)
     near = yield from contacts(short.grid, nodes, short.chances)
@@ -74,7 +79,10 @@ def regions_of(crossings: Crossings, nodes: Array, cores: Array, bias: float) ->
         far = yield from contacts(long.grid, nodes, long.chances)
         # An edge that is k pixels long crosses each piece of boundary k times as often.
         lifted = far.edges, far.counts * log_odds(far.median, bias) / np.abs(long.grid.offsets).max(axis=1).mean()
-    return Regions(nodes, near.edges, costs, lifted, near.least, np.bincount(nodes[cores], minlength=count) > 0)
+    has_core = np.bincount(nodes[dips], minlength=count) > 0
+    has_core[near.edges[near.least < 1 - bias / 3]] = False
+    has_core[nodes[cores]] = True
+    return Regions(nodes, near.edges, costs, lifted, near.least, has_core)
 
 
 def agglomerate(regions: Regions, seeds: Array | None, tolerance: float | None, run: Run) -> Result:

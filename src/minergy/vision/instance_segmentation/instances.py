@@ -141,7 +141,8 @@ def _regions(
     if core is None:
         clear = smooth[inside & (boundaries <= 1 - bias)]
         core = (2 * float(np.median(clear)) + 1 - bias) / 3 if len(clear) else 1
-    return (yield from regions_of(crossings, nodes, inside & (smooth <= np.float32(core)), bias))
+    cores, dips = (inside & (values <= np.float32(core)) for values in (smooth, boundaries))
+    return (yield from regions_of(crossings, nodes, cores, dips, bias))
 
 
 def _unless_stopped(work: Generator[None, None, Regions], run: Run) -> Regions | None:

@@ -41,7 +41,7 @@ def _walker(image, seeds):
 METHODS = {"minergy": _minergy, "OpenCV grabCut, 1 iteration": _grabcut, "scikit-image random walker": _walker}
 
 
-def _cases(scribbles, step):
+def photographs(scribbles, step):
     for path in sorted((FOLDER / "images").iterdir())[::step]:
         seeds = read_image(FOLDER / scribbles / f"{path.stem}.png").indices
         truth = read_image(FOLDER / "truth" / f"{path.stem}.png").pixels.reshape(*seeds.shape, -1)[..., 0]
@@ -61,7 +61,7 @@ def _iou(found, truth):
     return (found & wanted).sum() / (found | wanted).sum()
 
 
-def _blurred(truth, rng, factor=16):
+def blurred(truth, rng, factor=16):
     """A mask as a network might give it: bent by half a cell, at a lower resolution, and with noisy logits."""
     (height, width), (y, x) = truth.shape, np.indices(truth.shape, np.float32)
     knots = rng.normal(0, 0.55 * factor, (height // (3 * factor) + 2, width // (3 * factor) + 2, 2))
@@ -73,8 +73,8 @@ def _blurred(truth, rng, factor=16):
 
 def masks():
     scores, rng = [], np.random.default_rng(0)
-    for image, _, truth in _cases("scribbles-1", 1):
-        small = _blurred(truth, rng)
+    for image, _, truth in photographs("scribbles-1", 1):
+        small = blurred(truth, rng)
         likeliest = cv2.resize(small, truth.shape[::-1]) > 0.5
         found = (mg.segment(image, **hint).labels == 1 for hint in (dict(rough=likeliest), dict(probabilities=small)))
         scores.append([_iou(labels, truth) for labels in (likeliest, *found)])
@@ -89,7 +89,7 @@ def tables(step=5):
     title = f"Segmentation from strokes, {50 // step} GrabCut photographs, one thread"
     table = Table(title, ["Strokes", "Method", "Mean IoU", "IoU, second half", "Mean time"])
     for scribbles, name in (("scribbles-1", "sparse"), ("scribbles-2", "dense")):
-        cases = list(_cases(scribbles, step))
+        cases = list(photographs(scribbles, step))
         _minergy(*cases[0][:2])
         scores = np.array([[_score(method, *case) for method in METHODS.values()] for case in cases])
         for method, (ious, seconds) in zip(METHODS, scores.transpose(1, 2, 0), strict=True):

@@ -60,6 +60,14 @@ def _vessels(rng, shape, radius, noise):
     return _imaged(rng, distance_transform_edt(~axis) <= radius, noise)
 
 
+def _tree(rng, noise):
+    """Many thin and faint vessels and a few thick ones, on uneven ground."""
+    parts = [_vessels(rng, (200, 200), radius, 0)[1] for radius in (0, 0, 1)]
+    strength = np.max([part * level for part, level in zip(parts, (0.8, 1, 1.2), strict=True)], axis=0)
+    image = gaussian_filter(strength, 0.7) + rng.normal(0, noise, strength.shape)
+    return image + 0.15 * _smooth_noise(rng, image.shape, 4), 1 * (strength > 0), np.ones(2)
+
+
 def _dots(rng, shape, radius, noise):
     centres = np.zeros(shape, bool)
     centres[*rng.integers(3, np.array(shape) - 3, (25, len(shape))).T] = True
@@ -108,15 +116,29 @@ def _softened(rng, image, truth, spacing):
 
 def _network(rng, image, truth, spacing):
     """Smooth and confident, with an outline that is off by about one site."""
-    places = [x + _smooth_noise(rng, truth.shape, 5 / spacing) / h for x, h in zip(np.indices(truth.shape), spacing, strict=True)]
+    places = [
+        x + _smooth_noise(rng, truth.shape, 5 / spacing) / h
+        for x, h in zip(np.indices(truth.shape), spacing, strict=True)
+    ]
     depths = np.moveaxis(_depths(truth, spacing), -1, 0)
     return softmax(0.6 * np.stack([map_coordinates(x, places, order=1, mode="nearest") for x in depths], -1), axis=-1)
 
 
 def _noisy(rng, image, truth, spacing):
     size, strength = rng.choice([0, 1, 2]), rng.choice([0.5, 0.8])
-    logits = [3 * (truth == label) + strength * _smooth_noise(rng, truth.shape, size) for label in range(truth.max() + 1)]
+    logits = [
+        3 * (truth == label) + strength * _smooth_noise(rng, truth.shape, size) for label in range(truth.max() + 1)
+    ]
     return softmax(np.stack(logits, -1), axis=-1)
+
+
+def _grainy(rng, image, truth, spacing):
+    """The argmax is wrong at several sites in a hundred, or at one in five."""
+    classes = np.eye(truth.max() + 1)
+    if rng.random() < 0.25:
+        flipped = np.where(rng.random(truth.shape) < 0.1, rng.integers(len(classes), size=truth.shape), truth)
+        return softmax(classes[flipped], axis=-1)
+    return softmax(2 * classes[truth] + rng.normal(0, rng.choice([0.7, 1, 1.5]), (*truth.shape, len(classes))), axis=-1)
 
 
 def _filtered(rng, image, truth, spacing):
@@ -166,6 +188,12 @@ def cases():
         for number, example in enumerate(examples):
             chances = _forest(rng, *example, examples[number // 3 * 3 + (number + 1) % 3]).astype(np.float32)
             yield "_foreign", name or "vessels", number % 2 == 0, *example, chances
+    for name, (examples, _) in objects.items():
+        for number, example in enumerate(examples[:6]):
+            yield "_grainy", name, number % 2 == 0, *example, _grainy(rng, *example).astype(np.float32)
+    for number, noise in enumerate(np.repeat([0.1, 0.15, 0.2, 0.3, 0.4], 2)):
+        example = _tree(rng, noise)
+        yield "_foreign", "vessels", number % 2 == 0, *example, _forest(rng, *example, _tree(rng, noise))
 
 
 def dice(labels, truth):
@@ -177,6 +205,7 @@ KINDS = {
     "_forest": "A random forest, taught on the same image",
     "_foreign": "A random forest, taught on another",
     "_noisy": "Noisy logits",
+    "_grainy": "Very noisy logits, or flipped labels",
     "_filtered": "A filter's response to vessels and dots",
     "_small": "Bent and noisy, from a lower resolution",
     "_reduced": "The truth, from a lower resolution",

@@ -7,6 +7,7 @@ import tifffile
 import zarr
 from click.testing import CliRunner
 from PIL import Image
+from scipy.ndimage import map_coordinates
 
 import minergy as mg
 from minergy.cli import main
@@ -137,3 +138,68 @@ def test_frames_that_the_file_does_not_call_time_are_not_taken_for_channels():
     result = CliRunner().invoke(main, "segment series.nii --box 2,2,2,6,6,6 --frames time -o labels.nii")
     assert result.exit_code
     assert "names no axis as time" in result.output
+
+
+def scan_and_coarse_map(step, start, size):
+    """Saves scan.nii. Returns the ball as found in it, and probabilities on other voxels with their affine, turned and flipped."""
+    affine = np.array([[0.8, -0.6, 0, 5], [0.6, 0.8, 0, -9], [0, 0, 1.5, 30], [0, 0, 0, 1]])
+    to_scan = np.array([[0, step, 0, start], [-step, 0, 0, start + step * (size[0] - 1)], [0, 0, 2, 0.5], [0, 0, 0, 1]])
+
+    def radius(points):
+        return np.linalg.norm((points.T - [13, 20, 8]) * [1, 1, 1.5], axis=-1).T
+
+    ball = radius(np.indices((30, 36, 16))) < 8
+    nibabel.save(
+        nibabel.Nifti1Image(np.float32(100 * ball + np.random.default_rng(0).normal(0, 9, ball.shape)), affine),
+        "scan.nii",
+    )
+    centres = nibabel.affines.apply_affine(to_scan, np.moveaxis(np.indices(size), 0, -1))
+    chance = np.float32(1 / (1 + np.exp(radius(np.moveaxis(centres, -1, 0)) - 8)))
+    places = nibabel.affines.apply_affine(np.linalg.inv(to_scan), np.moveaxis(np.indices(ball.shape), 0, -1))
+    fine = map_coordinates(chance, np.moveaxis(places, -1, 0), order=1, mode="nearest")
+    found = mg.segment(nibabel.load("scan.nii").get_fdata(), probabilities=fine, label_axis=None, spacing=(1, 1, 1.5))
+    return found.labels == 1, np.stack([1 - chance, chance], -1), affine @ to_scan
+
+
+@pytest.mark.parametrize("suffix", ["nii.gz", "nrrd"])
+@pytest.mark.parametrize(("step", "start", "size"), [(3, 1, (12, 10, 8)), (3, 0, (12, 10, 8)), (2.5, -9, (20, 18, 8))])
+def test_coarse_probabilities_are_placed_by_their_geometry(step, start, size, suffix):
+    ball, chances, affine = scan_and_coarse_map(step, start, size)
+    chances[:, -1] = np.nan
+    nibabel.save(nibabel.Nifti1Image(chances, affine), "coarse.nii")
+    mg.write_image(f"coarse.{suffix}", (coarse := mg.read_image("coarse.nii")).pixels, coarse)
+    mg.write_image("mask.nii", np.uint8(np.indices(ball.shape)[0] < 25), mg.read_image("scan.nii"))
+    run(f"segment scan.nii -p coarse.{suffix} --mask mask.nii -o labels.nii")
+    assert iou(nibabel.load("labels.nii").get_fdata() == 1, ball) > 0.995
+
+
+def test_coarse_probabilities_are_placed_by_block_too():
+    ball, chances, affine = scan_and_coarse_map(2.5, -9, (20, 18, 8))
+    nibabel.save(nibabel.Nifti1Image(chances[..., 1].swapaxes(0, 1), affine[:, [1, 0, 2, 3]]), "coarse.nii")
+    for name in "scan", "coarse":
+        mg.write_image(f"{name}.zarr", (image := mg.read_image(f"{name}.nii")).pixels, image)
+    assert "regions" in run("segment scan.zarr -p coarse.zarr -o labels.zarr")
+    assert iou(mg.read_image("labels.zarr").pixels.T == 1, ball) > 0.995
+
+
+def test_coarse_probabilities_without_a_place_cover_the_scan():
+    ball, chances, _ = scan_and_coarse_map(3, 1, (12, 10, 8))
+    np.save("coarse.npy", chances[::-1].swapaxes(0, 1))
+    run("segment scan.nii -p coarse.npy -o labels.nii")
+    assert iou(nibabel.load("labels.nii").get_fdata() == 1, ball) > 0.995
+
+
+def test_coarse_probabilities_of_only_a_part_of_the_scan_are_refused():
+    _, chances, affine = scan_and_coarse_map(3, 1, (12, 6, 8))
+    nibabel.save(nibabel.Nifti1Image(chances, affine), "coarse.nii")
+    assert "does not lie on" in CliRunner().invoke(main, "segment scan.nii -p coarse.nii -o labels.nii").output
+
+
+@pytest.mark.parametrize(("option", "labels"), [("-s", SEEDS), ("-r", DISC)])
+def test_labels_may_be_nan_outside_the_mask(option, labels):
+    mask = np.indices(DISC.shape)[0] < 57
+    for name, values in dict(grey=GREY, mask=mask, holed=np.where(mask, labels, np.nan)).items():
+        nibabel.save(nibabel.Nifti1Image(np.float32(values), np.eye(4)), f"{name}.nii")
+    run(f"segment grey.nii {option} holed.nii --mask mask.nii -o holed.npy")
+    assert iou(np.load("holed.npy") == labels.max(), DISC) > 0.95
+    assert "nan" in CliRunner().invoke(main, f"segment grey.nii {option} holed.nii -o labels.npy").output

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array, as_indices
+from minergy._arrays import Array
 from minergy.cli import rasters
 from minergy.errors import FileError, InputError
 from minergy.io.geometry import X_FIRST
@@ -38,11 +38,12 @@ def read(
     label_axis: int | None,
     chosen: int | None,
     frames: str | None,
+    mask: str | None,
 ) -> Hint:
     """Read the image with its hint. `chosen` is the object's label in the seeds, or else in the result."""
     scan = None if image is None else with_frames_as(read_image(image), frames)
     if probabilities is not None:
-        scan, chances = rasters.read_with_probabilities(scan, probabilities, label_axis)
+        scan, chances = rasters.read_with_probabilities(scan, probabilities, label_axis, mask)
         if "t" in scan.axes and frames != "time" and (frames != "slices" or len(scan.shape) > 3):
             raise FileError(
                 f"{probabilities} is a time series; give --frames time, or --frames slices to join flat frames"
@@ -53,7 +54,7 @@ def read(
         return Hint(scan, arguments, highest, _object(chosen, list(range(highest + 1))), None, {})
     assert scan is not None
     if rough is not None:
-        scan, labels = rasters.read_with_rough(scan, rough)
+        scan, labels = rasters.read_with_rough(scan, rough, mask)
         values = np.unique(labels[labels >= 0]).tolist()
         return Hint(scan, {"rough": labels}, max(values, default=0), _object(chosen, values), None, {})
     if seeds is None:
@@ -62,7 +63,7 @@ def read(
     drawing = flattened(read_image(seeds))
     scan, (marks, colours) = read_with_seeds(scan, drawing)
     segments, colours = _classes(drawing, colours)
-    marks = as_indices(marks, "seeds", -(2**62), 2**62)
+    marks = rasters.as_labels(marks, "seeds", scan, mask, 0)
     values = np.unique(marks[marks > 0]).tolist()
     if box is None:
         return Hint(scan, {"seeds": marks}, max(values, default=0), _object(chosen, values), marks, colours, segments)

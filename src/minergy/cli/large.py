@@ -15,6 +15,7 @@ from minergy.cli.shell import FILE, Job, check_outputs
 from minergy.errors import FileError, InputError
 
 if TYPE_CHECKING:
+    from minergy._arrays import Array
     from minergy.io.stores import Store
 
 _SUFFIXES = (".zarr", ".h5", ".hdf5", ".hdf", ".npy")
@@ -77,7 +78,8 @@ def _segment(
 
     from minergy.io.stores import new_zarr
     from minergy.solvers.mincut.regions import Regions, Sweep
-    from minergy.vision.segmentation.large import hint_of, segment_large
+    from minergy.vision.segmentation.blockwise import Enlarged
+    from minergy.vision.segmentation.large import hint_of, image_under, segment_large
 
     last = [Sweep("", 0, 0, 0, 0, 0, 0)]
 
@@ -89,7 +91,13 @@ def _segment(
         scan, marks, chances = (None if path is None else _open(path) for path in (image, seeds, probabilities))
         if chances and label_axis is None:
             label_axis = chances.channel_axis
-        shape = hint_of(marks, chances, label_axis).shape
+        hint = hint_of(marks, chances and _in_unit_range(chances), label_axis)
+        shape = hint.shape if scan is None else image_under(hint, scan, marks is None).shape
+        scores = chances and hint.store
+        if scan and chances and shape != hint.shape:
+            if (places := _places(chances, scan)) is not None:
+                scores, label_axis = Enlarged(hint, places), 0
+            chances = None  # its voxels are not those of the labels
         dtype = (
             np.dtype(np.uint8) if marks is None else np.dtype(np.int64 if marks.dtype.kind == "f" else marks.dtype.name)
         )
@@ -104,7 +112,7 @@ def _segment(
                 segment_large,
                 scan,
                 seeds=marks,
-                probabilities=chances and _in_unit_range(chances),
+                probabilities=scores,
                 out=labels,
                 spacing=spacing,
                 label_axis=label_axis,
@@ -128,6 +136,22 @@ def _open(path: str) -> "Store":
     if "t" in store.geometry.axes:
         raise FileError(f"{path} holds several time points; save one on its own, or give --frames to solve in memory")
     return store
+
+
+def _places(chances: "Store", scan: "Store") -> "list[Array] | None":
+    """Where the scan's voxels lie among those of coarser probabilities, if both files say so."""
+    from minergy.io.images.alignment import coarse_places
+
+    own, target = chances.geometry, scan.geometry
+    if own.affine is None or target.affine is None:
+        if own.axes == target.axes or "?" in own.axes + target.axes:
+            return None
+    elif (found := coarse_places(own, chances.sites, target, scan.sites)) and found[0] == sorted(found[0]):
+        return found[1]
+    raise FileError(
+        f"{chances.path} does not cover {scan.path} with its axes in the same order, which a solve by block needs; "
+        "resample it, or write another format than Zarr to solve in memory"
+    )
 
 
 def _pattern(

@@ -1,5 +1,6 @@
 """The image files of the subcommands: read, laid over one another, and drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from minergy._arrays import Array, as_indices
+from minergy._memory import require_memory
 from minergy.cli.shell import printable
 from minergy.errors import FileError, InputError
 from minergy.io.geometry import X_LAST
-from minergy.io.images.alignment import aligned
+from minergy.io.images.alignment import aligned, coarse_places
 from minergy.io.images.formats import read_image, write_image
 from minergy.io.images.paint import Colour, seeds_on
 from minergy.io.images.pictures import from_layers, with_alpha
@@ -24,7 +26,8 @@ from minergy.io.images.raster import (
     with_channels_at,
 )
 from minergy.vision.display import as_colour, overlay, volume_overlay
-from minergy.vision.segmentation.chances import is_coarser
+from minergy.vision.segmentation.cells import interpolated
+from minergy.vision.segmentation.chances import even_places, filled, is_coarser
 
 _SCANS = ("nifti", "nrrd", "itk")
 
@@ -38,8 +41,10 @@ def with_box(scan: Raster, box: tuple[float, ...] | None) -> Raster:
     return covering(scan, scan.shape[:-1] if shortest_last else scan.shape[1:]) if fits else scan
 
 
-def read_with_probabilities(scan: Raster | None, path: str, label_axis: int | None) -> tuple[Raster, Array]:
-    """The image, or else a stand-in with the geometry of the probabilities; and those on its sites, classes last."""
+def read_with_probabilities(
+    scan: Raster | None, path: str, label_axis: int | None, mask: str | None = None
+) -> tuple[Raster, Array]:
+    """The image, or else a stand-in with the geometry of the probabilities; and those over its field, classes last."""
     scores = read_image(path)
     if scores.format in _SCANS and not scores.has_channels and (scan is None or "t" not in scan.axes):
         scores = frames_as_channels(scores)  # a fourth axis holds classes, though its writer may call it time
@@ -53,7 +58,7 @@ def read_with_probabilities(scan: Raster | None, path: str, label_axis: int | No
     elif scores.format in UNTOLD and not scores.has_channels and values.ndim > 2:
         totals = ((axis, _unit_range(values).sum(axis=axis)) for axis in (-1, 0))
         axis = next(
-            (axis for axis, total in totals if abs(total - 1).max() < 0.1),
+            (axis for axis, total in totals if not (abs(total - 1) >= 0.1).any() and not np.isnan(total).all()),
             -1 if len(scores.geometry.space) > 3 else None,
         )
         if axis is None and scan is not None:  # logits, and NaN outside a mask, have no sum to go by
@@ -65,15 +70,38 @@ def read_with_probabilities(scan: Raster | None, path: str, label_axis: int | No
     if scan is None:
         likeliest = values.max(axis=-1) if scores.has_channels else values
         return replace(scores, pixels=likeliest, has_channels=False, is_rgb=False), values
-    # Only files without a place in space can be taken to cover the same field at a lower resolution.
-    is_unplaced = scan.affine is None and scores.affine is None and (scores.axes == scan.axes or "?" in scores.axes)
-    if is_unplaced and is_coarser(scores.shape, scan.shape):
-        return scan, values
+    if found := coarse_places(scores.geometry, scores.shape, scan.geometry, scan.shape):
+        order, places = found
+        return scan, _at_places(values.transpose(*order, *range(len(order), values.ndim)), places, scan, mask)
+    if scan.affine is None or scores.affine is None:  # then coarser probabilities can only cover the same field
+        is_named = "?" not in scan.axes + scores.axes and sorted(scan.axes) == sorted(scores.axes)
+        order = scores.geometry.order(scan.axes) if is_named else list(range(len(scores.shape)))
+        if is_coarser(tuple(scores.shape[axis] for axis in order), scan.shape):
+            return scan, values.transpose(*order, *range(len(order), values.ndim))
     scan = covering(scan, scores.shape)
     return scan, aligned(scores, values, scan)
 
 
-def read_with_rough(scan: Raster, path: str) -> tuple[Raster, Array]:
+def _at_places(values: Array, places: list[Array], scan: Raster, mask: str | None) -> Array:
+    """Coarse probabilities on the scan's sites; or as they are if `segment` would put them in the same place."""
+    cells = values.shape[: len(places)]
+    pairs = zip(places, even_places(cells, scan.shape), strict=True)
+    if is_coarser(cells, scan.shape) and all(abs(own - even).max() < 0.01 for own, even in pairs):
+        return values
+    if (inside := read_mask(mask, scan)) is not None:
+        values = filled(values.reshape(*cells, -1), inside, places).reshape(values.shape)
+    require_memory(12 * values.size // math.prod(cells) * math.prod(scan.shape), f"probabilities of shape {scan.shape}")
+    return interpolated(values, places)
+
+
+def as_labels(values: Array, name: str, scan: Raster, mask: str | None, unmarked: int) -> Array:
+    """Whole numbers on the scan's sites, with `unmarked` for NaN outside the mask, as a masked file holds it."""
+    if values.dtype.kind == "f" and (inside := read_mask(mask, scan)) is not None:
+        values = np.where(np.isnan(values) & ~inside, unmarked, values)
+    return as_indices(values, name, -(2**62), 2**62)
+
+
+def read_with_rough(scan: Raster, path: str, mask: str | None = None) -> tuple[Raster, Array]:
     """The image, and the labels of a rough mask on its sites. A JPEG file holds an object where it is bright."""
     drawn = read_image(path)
     values = drawn.pixels if drawn.indices is None else drawn.indices
@@ -84,7 +112,7 @@ def read_with_rough(scan: Raster, path: str) -> tuple[Raster, Array]:
     if drawn.lossy:
         values = (values > values.max() / 2).view(np.uint8)
     scan = covering(scan, drawn.shape)
-    return scan, as_indices(aligned(drawn, values, scan, pad=True), path, -(2**62), 2**62)
+    return scan, as_labels(aligned(drawn, values, scan, pad=True), path, scan, mask, -1)
 
 
 def read_pictures(paths: Sequence[str]) -> list[Raster]:

@@ -132,7 +132,7 @@ def segment(
     from minergy.io.images.formats import check_format, write_image
 
     with Job(**rest) as job:
-        hint = hints.read(image, box, seeds, probabilities, rough, label_axis, object, frames)
+        hint = hints.read(image, box, seeds, probabilities, rough, label_axis, object, frames, mask)
         scan, dtype = rasters.with_spacing(hint.scan, spacing), np.min_scalar_type(hint.highest)
         if all(given is None for given in (box, seeds, probabilities, rough, mask, spacing)):
             rasters.refuse_ambiguous(scan)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import minergy as mg
-from tests.vision.segmentation.test_segment import CHANCES, COLOUR, GREY, SEEDS, X
+from tests.vision.segmentation.test_segment import CHANCE, CHANCES, COLOUR, DISC, GREY, SEEDS, X
 
 
 def pair(array, axis):
@@ -71,3 +72,19 @@ def test_a_batch_of_small_probability_maps_has_the_sum_of_their_energies(shape, 
     singles = [mg.segment_model(**{name: x[i] for name, x in arrays.items()}) for i in range(4)]
     total = sum(single.energy(own) for single, own in zip(singles, labels, strict=True))
     assert whole.energy(np.moveaxis(labels, 0, place)) == total < np.inf
+
+
+@pytest.mark.parametrize("settings", [{}, dict(smoothness=0.7, spacing=(1, 1.5)), dict(bias=0.5)])
+@pytest.mark.parametrize("place", [0, 2])
+def test_maps_that_are_surveyed_together_get_the_costs_that_they_get_alone(place, settings):
+    maps = [CHANCE, 0.9 * DISC, 1 - CHANCE, gaussian_filter(CHANCE, 1), np.zeros(DISC.shape), 0.8 * CHANCE]
+    whole = mg.segment_model(probabilities=np.stack(maps, place), batch_axis=place, **settings)
+    for i, chance in enumerate(maps):
+        alone = mg.segment_model(probabilities=chance, **settings)
+        assert np.array_equal(whole.unary.take(i, place), alone.unary)
+        assert np.array_equal(whole.weights.take(i, place + 1), alone.weights)
+
+
+def test_a_bad_map_is_named():
+    with pytest.raises(ValueError, match="image 1 of the batch: probabilities"):
+        mg.segment(probabilities=[CHANCE, 3 * CHANCE], batch_axis=0)

@@ -30,12 +30,14 @@ def stored(values, side=8):
 def test_the_result_is_that_of_segment(shape, channels):
     image, chances, seeds, inside = ball(shape, channels)
     blurred = gaussian_filter(inside.astype("f4"), 3)
+    small = blurred[1::3, 1::2]
     both, settings = np.stack([1 - chances, chances]), {"spacing": (2, 1, 1)[: len(shape)]}
     for pixels, hint, same in (
         (image, {"probabilities": chances}, {"probabilities": chances, "label_axis": None}),
         (None, {"probabilities": both}, {"probabilities": both, "label_axis": 0}),
         (image, {"seeds": seeds}, {"seeds": seeds}),
         (image, {"probabilities": blurred}, {"probabilities": blurred, "label_axis": None}),
+        (image, {"probabilities": small}, {"probabilities": small, "label_axis": None}),
     ):
         out, hint = zarr.zeros(shape, dtype="u1"), {name: stored(values, 16) for name, values in hint.items()}
         result = segment_large(pixels, **hint, **settings, out=out, solver=Regions(region_size=out.size // 4))

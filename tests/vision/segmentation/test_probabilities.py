@@ -137,3 +137,48 @@ def test_labels_outside_the_mask_may_be_nan(hint):
     assert mg.segment(GREY, mask=mask, **{hint: holed}).energy == mg.segment(GREY, mask=mask, **{hint: unmarked}).energy
     with pytest.raises(mg.InputError, match="is nan"):
         mg.segment(GREY, mask=X < 70, **{hint: holed})
+
+
+@pytest.mark.parametrize("gap", [np.nan, 0])
+@pytest.mark.parametrize("reduced", [np.any, np.all])
+def test_probabilities_of_lower_resolution_may_have_gaps_outside_the_mask(reduced, gap):
+    small, mask = BLURRED.reshape(15, 4, 20, 4).mean(axis=(1, 3)), X + Y / 4 < 84
+    holed = np.where(reduced(mask.reshape(15, 4, 20, 4), axis=(1, 3)), np.stack([1 - small, small]), gap)
+    hint = dict(probabilities=holed, label_axis=0, mask=mask)
+    labels = mg.segment(COLOUR, **hint).labels
+    whole = mg.segment(COLOUR, probabilities=small, mask=mask).labels
+    assert np.mean(labels == whole) > 0.995
+    assert np.mean(mg.segment(COLOUR, probabilities=holed[1], mask=mask).labels == whole) > 0.995
+    holed[:, 3, 3] = gap
+    with pytest.raises(mg.InputError, match="probabilities"):
+        mg.segment(COLOUR, **hint)
+
+
+def dots(shape, radius):
+    centres = np.zeros(shape, bool)
+    centres[*(slice(5, None, 11),) * len(shape)] = True
+    return distance_transform_edt(~centres) <= radius
+
+
+@pytest.mark.parametrize("with_image", [False, True])
+@pytest.mark.parametrize("steepness", [0.3, 1, 4])
+@pytest.mark.parametrize("truth", [DISC, dots((60, 80), 1), dots((24, 24, 24), 1.5), distance((30, 30, 30), 15) < 9])
+def test_a_map_without_errors_keeps_its_likeliest_classes(truth, steepness, with_image):
+    chance = expit(steepness * (distance_transform_edt(truth) - distance_transform_edt(~truth)))
+    image = noisy(gaussian_filter(1.0 * truth, 0.5), 0.15) if with_image else None
+    assert np.array_equal(mg.segment(image, probabilities=chance, label_axis=None).labels, truth)
+
+
+def test_ties_in_a_confident_map_go_to_the_first_class():
+    truth = np.where(DISC, 2, X > 20)
+    chances = np.eye(3)[truth]
+    chances[::2, 21] = 0.5, 0.5, 0
+    assert np.array_equal(mg.segment(probabilities=chances).labels, chances.argmax(axis=-1))
+
+
+@pytest.mark.parametrize("size", [0, 1, 2])
+@pytest.mark.parametrize("truth", [dots((120, 120), 1), abs(Y % 30 - 15 - 9 * np.sin(X / 12)) < 0.6])
+def test_noise_around_small_confident_objects_gains_no_bias(truth, size):
+    noise = gaussian_filter(noisy(np.zeros(truth.shape), 1), size)
+    chance = expit(6 * truth - 3 + 1.2 * noise / noise.std())
+    assert dice(mg.segment(probabilities=chance).labels == 1, truth) >= dice(chance > 0.5, truth)

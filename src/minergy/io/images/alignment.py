@@ -1,4 +1,4 @@
-"""Laying one image over another. Axes are swapped and flipped as the geometries require; nothing is resampled."""
+"""Laying one image over another. Axes are swapped and flipped as the geometries require; nothing is resampled here."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -11,6 +11,7 @@ from minergy.errors import FileError
 from minergy.io.geometry import X_FIRST, X_LAST, Geometry, unit_ratio
 from minergy.io.images.raster import Raster
 
+_LARGER = 0.95  # a voxel counts as larger than another whose length is at most this share of its own
 _MISFIT = 0.05  # voxels; headers store their geometry in 32 bits or a few decimals
 
 
@@ -38,6 +39,33 @@ def share_voxels(one: Geometry, other: Geometry, shape: tuple[int, ...]) -> bool
     sizes = [shape[axis] for axis in other.order(X_FIRST)]
     same = _Fit(tuple(range(len(sizes))), (1,) * len(sizes), ((0, 0),) * len(sizes))
     return any(_fit(to_other, tuple(sizes), sizes) == same for to_other in _index_maps(one, other))
+
+
+def coarse_places(
+    own: Geometry, shape: tuple[int, ...], target: Geometry, fine: tuple[int, ...]
+) -> tuple[list[int], list[Array]] | None:
+    """For each axis of the target, the axis of an image with larger voxels, and where the target's voxels lie on it.
+
+    None unless both have a place, their axes are parallel, and the image covers the target to within one voxel.
+    """
+    if own.affine is None or target.affine is None or sorted(own.axes) != sorted(target.axes):
+        return None
+    count, own_axes, wanted = len(own.space), own.order(X_FIRST), target.order(X_FIRST)
+    sizes, lengths = np.take(shape, own_axes), np.take(fine, wanted)
+    for to_own in _index_maps(target, own):
+        turn, shift = to_own[:count, :count], to_own[:count, 3]
+        order = abs(turn).argmax(axis=0)
+        steps, straight = turn[order, range(count)], np.zeros((3, count + 1))
+        straight[order, range(count)], straight[:count, count] = steps, shift
+        drift = abs(to_own[:3, [*range(count), 3]] - straight) @ [*lengths[:count], 1]
+        if len(set(order)) < count or drift.max() > _MISFIT or abs(steps).min() > _LARGER:
+            continue
+        places = [shift[axis] + step * np.arange(n) for axis, step, n in zip(order, steps, lengths, strict=False)]
+        covers = all(row.min() > -1.5 and row.max() < n + 0.5 for row, n in zip(places, sizes[order], strict=True))
+        if covers and np.array_equal(sizes[count:], lengths[count:]):
+            axes, places = [*order, *range(count, len(shape))], places + [np.arange(n) for n in lengths[count:]]
+            return [own_axes[axes[i]] for i in np.argsort(wanted)], [places[i] for i in np.argsort(wanted)]
+    return None
 
 
 def _transposed(values: Array, order: list[int] | tuple[int, ...]) -> Array:

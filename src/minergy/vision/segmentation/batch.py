@@ -6,11 +6,15 @@ import numpy as np
 
 from minergy._arrays import as_numbers, is_boolean
 from minergy.errors import InputError
+from minergy.model import Model
 from minergy.model.restrict import side_by_side
 from minergy.topology import Grid
+from minergy.topology.windows import SideBySide
 from minergy.vision.images import move_axis
+from minergy.vision.segmentation.chances import as_bias, as_probabilities, kept_classes
 from minergy.vision.segmentation.domain import Domain
 from minergy.vision.segmentation.draft import Draft
+from minergy.vision.segmentation.probabilities import learn_batch
 from minergy.vision.segmentation.request import PER_SITE, Request
 
 
@@ -59,6 +63,34 @@ def batch_error(error: InputError, index: int, place: int) -> InputError:
     """One image's error, with any axis that it advises counted as in the whole batch."""
     text = re.sub(r"(channel_axis=|along axis )(\d)", lambda m: f"{m[1]}{int(m[2]) + (int(m[2]) >= place)}", str(error))
     return type(error)(f"image {index} of the batch: {text}")
+
+
+def plain_maps(items: list[Request], place: int) -> Draft | None:
+    """The stacked drafts of probabilities that come alone, made for all maps at once, since many may be tiny.
+
+    None if the maps need more than that, or if one is refused: their own drafts then say which.
+    """
+    first = items[0]
+    others = (getattr(first, name) for name in ("image", "box", *PER_SITE))
+    if first.extras or any(given is not None for given in others):
+        return None
+    try:
+        one, _, domain = first.checked().with_probabilities()
+        chances = np.stack([np.asarray(item.probabilities) for item in items]).reshape(-1, *one.shape)
+        as_probabilities(chances, -1, None)
+        bias = as_bias(first.bias, max(one.shape[-1], 2))
+    except InputError:
+        return None
+    if not all(kept_classes(own, domain, first.smoothness, bias, None).all() for own in chances):
+        return None
+    grid, classes = SideBySide([domain.grid] * len(items), place).topology, np.arange(len(bias))
+    assert isinstance(grid, Grid)
+    first.require_room(Domain(grid), 48 + 12 * len(classes))
+    learnt = learn_batch(chances, domain, first.smoothness, bias)
+    unary = np.stack([costs.unary(own, None) for costs, own in zip(learnt, chances, strict=True)], place)
+    weights = Domain(grid).even_weights(np.stack([costs.full for costs in learnt], 1), place)
+    model = Model(grid, unary, weights=weights)
+    return Draft(model, learnt[0].nat, classes, classes, None, Domain(grid), Domain(grid).whole)
 
 
 def stacked(members: list[Draft], place: int) -> Draft:

@@ -22,6 +22,7 @@ from minergy.topology.base import Window
 from minergy.topology.windows import overlap, shape_of, surroundings, within
 from minergy.vision.geometry.contrast import Contrast
 from minergy.vision.images import is_finite
+from minergy.vision.segmentation.cells import interpolated
 from minergy.vision.segmentation.source import InMemory
 
 TILE = 1 << 20
@@ -77,6 +78,28 @@ class Channels:
     @property
     def _dtype(self) -> np.dtype[Any]:
         return self[(slice(0, 1),) * len(self.shape)].dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Enlarged:
+    """A store of the shape (classes, *sites) that interpolates a coarser one at `places` along each axis."""
+
+    coarse: Channels
+    places: list[Array]
+    chunks = None
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.coarse.count, *map(len, self.places)
+
+    def __getitem__(self, index: Window) -> Array:
+        places = [
+            row[span].clip(0, n - 1) for row, span, n in zip(self.places, index[1:], self.coarse.shape, strict=True)
+        ]
+        window = tuple(slice(int(row.min()), math.ceil(row.max()) + 1) for row in places)
+        within_window = [row - span.start for row, span in zip(places, window, strict=True)]
+        return np.moveaxis(interpolated(np.moveaxis(self.coarse[window][index[0]], 0, -1), within_window), -1, 0)
 
 
 def as_store(values: Any, name: str) -> Any:

@@ -21,18 +21,16 @@ def as_probabilities(
 ) -> Array:
     """A (*shape, L) view. L is 1 where `values` holds only the probability of the foreground.
 
-    Whatever lies outside a mask of the same shape is replaced by certainty of the first class.
+    Whatever lies outside a mask of the same shape is replaced by certainty of the first class. A mask of a higher
+    resolution lets the gaps outside it be `filled`.
     """
     array = as_numbers(values, "probabilities")
     if not array.size or not array.ndim:
         raise InputError(f"probabilities has shape {array.shape}; it must hold at least one pixel")
-    if mask is not None and array.shape == mask.shape:
-        array = np.where(mask, array, np.zeros((), array.dtype))
+    if mask is not None and array.ndim == mask.ndim:
+        array = _within(array[..., None], mask)[..., 0]
     elif mask is not None and label_axis is not None and array.ndim == mask.ndim + 1:
-        last = move_axis(array, label_axis, -1, "label_axis")
-        if last.shape[:-1] == mask.shape:
-            last = np.where(mask[..., None], last, np.eye(1, last.shape[-1], dtype=array.dtype)[0])
-            array = np.moveaxis(last, -1, label_axis)
+        array = np.moveaxis(_within(move_axis(array, label_axis, -1, "label_axis"), mask), -1, label_axis)
     if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):
         whole = array.dtype.kind != "f"
         advice = "divide by the value that means certain" if whole else "apply a softmax or a sigmoid to logits first"
@@ -57,11 +55,48 @@ def as_probabilities(
     raise InputError(f"probabilities sum to {classes[site].sum():.3g} at site {site}, not to 1; {advice}")
 
 
+def _within(chances: Array, mask: Array) -> Array:
+    shape, count = chances.shape[:-1], chances.shape[-1]
+    if shape == mask.shape:
+        return np.where(mask[..., None], chances, np.eye(1, count, dtype=chances.dtype)[0] * (count > 1))
+    return filled(chances, mask, even_places(shape, mask.shape)) if is_coarser(shape, mask.shape) else chances
+
+
+def filled(chances: Array, mask: Array, places: list[Array]) -> Array:
+    """(*cells, classes) probabilities whose gaps outside a finer mask have the values of the nearest cell.
+
+    A gap is NaN, or 0 for all of several classes. `places` holds each site's index among the cells, along each axis.
+    """
+    from scipy.ndimage import distance_transform_edt
+
+    totals = chances.sum(axis=-1)
+    gaps, outside = np.isnan(totals) | ((totals == 0) & (chances.shape[-1] > 1)), ~mask
+    if not gaps.any():
+        return chances
+    for axis, place in enumerate(places):
+        # Whichever way the mask was reduced, it was read within one cell's distance.
+        near = (abs(place - cell) < 1 for cell in range(gaps.shape[axis]))
+        outside = np.stack([outside.compress(sites, axis).any(axis) | (not sites.any()) for sites in near], axis)
+    gaps &= outside
+    return np.asarray(chances[*distance_transform_edt(gaps, return_distances=False, return_indices=True)])
+
+
 def _not_one(classes: Array) -> Array:
     return np.asarray(abs(np.einsum("...l->...", classes, dtype=np.float32, casting="same_kind") - 1) > _SLACK)
 
 
-def likely_classes(chances: Array, lone_sites: bool) -> Array:
+def kept_classes(chances: Array, domain: Domain, smoothness: float | None, bias: Array, fixed: Array | None) -> Array:
+    """Whether each class takes part: at least two, and all that are likely somewhere, favoured or fixed."""
+    if len(bias) <= 2:
+        return np.ones(len(bias), bool)
+    is_gentle = smoothness is not None and smoothness < min(domain.grid.spacing)
+    kept = _likely_classes(chances, is_gentle) | (bias > bias.min())
+    kept[[] if fixed is None else fixed[fixed >= 0]] = True
+    kept[np.flatnonzero(~kept)[: max(2 - kept.sum(), 0)]] = True
+    return np.asarray(kept)
+
+
+def _likely_classes(chances: Array, lone_sites: bool) -> Array:
     """Whether each class is the likeliest at two neighbouring sites, or has even odds at one.
 
     With `lone_sites`, which only smoothing would remove, it is enough to be the likeliest anywhere.
@@ -84,13 +119,14 @@ def is_coarser(shape: tuple[int, ...], fine: tuple[int, ...]) -> bool:
     return len(shape) == len(fine) and all(n == m or n <= _COARSER * m for n, m in zip(shape, fine, strict=True))
 
 
+def even_places(shape: tuple[int, ...], fine: tuple[int, ...]) -> list[Array]:
+    """Along each axis, the fractional index in `shape` of each site of `fine`, if their outer edges coincide."""
+    return [(np.arange(m) + 0.5) * n / m - 0.5 for n, m in zip(shape, fine, strict=True)]
+
+
 def enlarged(chances: Array, shape: tuple[int, ...]) -> Array:
-    """Linear interpolation to `shape`, such that the outer edges of both arrays coincide."""
-    if chances.shape[:-1] == shape:
-        return chances
-    return interpolated(
-        chances, [(np.arange(m) + 0.5) * n / m - 0.5 for n, m in zip(chances.shape, shape, strict=False)]
-    )
+    """Linear interpolation to `shape`, over the same field."""
+    return chances if chances.shape[:-1] == shape else interpolated(chances, even_places(chances.shape[:-1], shape))
 
 
 def from_rough(marks: Array, values: Array, domain: Domain) -> Array:

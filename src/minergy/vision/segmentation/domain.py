@@ -99,7 +99,7 @@ class Domain(NamedTuple):
         if self.time_axis is not None:
             full = np.append(full, self.time_smoothness)
         limit = edge_limit(np.dtype(np.int16), self.grid.degree) // (1 if classes <= 2 else 2)  # a move can double one
-        nat = float(np.clip((limit - 1) / max(full.max(), 1e-9), 16, 1024))
+        nat = float(min(max((limit - 1) / max(full.max(), 1e-9), 16), 1024))
         return full * nat, nat
 
     def weights(
@@ -109,7 +109,9 @@ class Domain(NamedTuple):
         full, nat = self.full_weights(smoothness, classes)
         return contrast_weights(planes, self.grid, full, steepness=steepness), nat
 
-    def even_weights(self, full: Array) -> Array:
-        """The integer weights of all edges where there is no image."""
+    def even_weights(self, full: Array, axis: int = 0) -> Array:
+        """The integer weights of all edges where there is no image. A second axis of `full` runs along `axis`."""
         whole = np.rint(full).astype(integer_type(full.max() + 1))
-        return np.broadcast_to(whole.reshape(-1, *[1] * self.grid.ndim), self.grid.edge_shape)
+        return np.broadcast_to(
+            whole.reshape(len(full), *[1] * axis, -1, *[1] * (self.grid.ndim - 1 - axis)), self.grid.edge_shape
+        )

@@ -11,12 +11,7 @@ from minergy.topology.base import Window
 from minergy.topology.windows import within
 from minergy.vision.images import channels_first, move_axis, normalised
 from minergy.vision.segmentation.box import as_box, box_costs, clipped, default_smoothness, with_margin
-from minergy.vision.segmentation.chances import (
-    as_bias,
-    enlarged,
-    from_rough,
-    likely_classes,
-)
+from minergy.vision.segmentation.chances import as_bias, enlarged, from_rough, kept_classes
 from minergy.vision.segmentation.domain import Domain, IntegerCosts
 from minergy.vision.segmentation.draft import Draft
 from minergy.vision.segmentation.mend import mend
@@ -77,16 +72,12 @@ def _from_rough(request: Request, rough: ArrayLike, pixels: Array) -> Draft:
 def _from_chances(request: Request, domain: Domain, channels: Array | None, chances: Array, classes: Array) -> Draft:
     """From (*shape, classes) probabilities of the values `classes`, perhaps at a lower resolution."""
     grid, bias, fixed = domain.grid, as_bias(request.bias, len(classes)), _as_fixed(request.fixed, classes, domain)
-    kept = np.ones(len(classes), bool)
-    if len(classes) > 2:
-        is_gentle = request.smoothness is not None and request.smoothness < min(grid.spacing)
-        kept = likely_classes(chances, is_gentle) | (bias > bias.min())
-        kept[[] if fixed is None else fixed[fixed >= 0]] = True
-        kept[np.flatnonzero(~kept)[: max(2 - kept.sum(), 0)]] = True
-        chances = chances if kept.all() else chances[..., kept]
+    kept = kept_classes(chances, domain, request.smoothness, bias, fixed)
+    chances = chances if kept.all() else chances[..., kept]
     request.require_room(domain, 16 + (4 if chances.shape[:-1] == grid.shape else 16) * int(kept.sum()))
     chances, image = enlarged(chances, grid.shape), None if channels is None else InMemory(channels)
-    costs = learn_probabilities(InMemory(np.moveaxis(chances, -1, 0)), image, domain, request.smoothness, bias[kept])
+    source, doubted = InMemory(np.moveaxis(chances, -1, 0)), request.rough is not None or bool(request.extras)
+    costs = learn_probabilities(source, image, domain, request.smoothness, bias[kept], doubted)
     planes, weights = None, domain.even_weights(costs.full)
     if channels is not None and costs.contrast is not None:
         planes = costs.contrast.planes(channels)

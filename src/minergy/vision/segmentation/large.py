@@ -21,8 +21,8 @@ from minergy.solvers.driver import check_writable
 from minergy.solvers.mincut.regions import Regions
 from minergy.topology.base import Window, blocks
 from minergy.topology.windows import overlap, shape_of, within
-from minergy.vision.segmentation.blockwise import TILE, Channels, as_store, check_finite, computed_weights
-from minergy.vision.segmentation.chances import as_bias, as_probabilities
+from minergy.vision.segmentation.blockwise import TILE, Channels, Enlarged, as_store, check_finite, computed_weights
+from minergy.vision.segmentation.chances import as_bias, as_probabilities, even_places, is_coarser
 from minergy.vision.segmentation.domain import Domain
 from minergy.vision.segmentation.neighbourhood import interior
 from minergy.vision.segmentation.probabilities import ProbabilityCosts, learn_probabilities
@@ -53,7 +53,8 @@ def segment_large(
     Parameters
     ----------
     image, seeds, probabilities : as in `segment`, but each may be a Zarr, Dask or HDF5 array or an `open_store`. The
-        image's channels, if any, lie along its last or its first axis. The probabilities have its resolution.
+        image's channels, if any, lie along its last or its first axis. The probabilities may have a lower
+        resolution.
     out : receives the labels by block: the values of `seeds`, or 0 and 1.
     label_axis : the axis of the two classes in `probabilities`. By default the last or first axis if its length is 2;
         otherwise they are those of the foreground.
@@ -117,8 +118,8 @@ def _model(
     hint = hint_of(seeds, probabilities, label_axis)
     if len(hint.shape) not in (2, 3) or 0 in hint.shape:
         raise InputError(f"{name} covers shape {hint.shape}; it must cover a 2-D picture or a 3-D volume")
-    domain = Domain.of(hint.shape, connectivity, spacing)
-    pixels = None if image is None else _covering(as_store(image, "image"), hint.shape, name)
+    pixels = None if image is None else image_under(hint, as_store(image, "image"), seeds is None)
+    domain = Domain.of((pixels or hint).shape, connectivity, spacing)
     if pixels is not None:
         check_finite(pixels)
     if seeds is not None and pixels is not None:
@@ -155,19 +156,29 @@ def _lists_classes(store: Any, axis: int) -> bool:
     return bool((abs(corner.sum(axis=0, dtype=np.float64) - 1) < 0.03).all())
 
 
-def _covering(image: Any, shape: tuple[int, ...], hint: str) -> Channels:
-    for axis in (None, len(shape), 0):
-        if len(image.shape) == len(shape) + (axis is not None) and Channels(image, axis).shape == shape:
-            return Channels(image, axis)
-    raise InputError(f"image has shape {image.shape}, but {hint} covers shape {shape}")
+def image_under(hint: Channels, image: Any, may_be_finer: bool) -> Channels:
+    """The image, with that axis for its channels which lets it cover the hint's sites."""
+    count = len(hint.shape)
+    views = [Channels(image, axis) for axis in (None, count, 0) if len(image.shape) == count + (axis is not None)]
+    fitting = [view for view in views if view.shape == hint.shape]
+    fitting += sorted(
+        (view for view in views if may_be_finer and is_coarser(hint.shape, view.shape)), key=lambda view: view.count
+    )
+    if not fitting:
+        name = "probabilities" if may_be_finer else "seeds"
+        raise InputError(f"image has shape {image.shape}, but {name} covers shape {hint.shape}")
+    return fitting[0]
 
 
 def _from_probabilities(
     domain: Domain, image: Channels | None, chances: Channels, smoothness: float | None, bias: Array
 ) -> Model:
     grid = domain.grid
-    for window in chances.tiles() if smoothness is None else ():  # nothing may be learnt from bad values
+    is_whole = chances.shape == grid.shape
+    for window in chances.tiles() if smoothness is None or not is_whole else ():  # nothing may follow from bad values
         _checked(chances, window)
+    if not is_whole:
+        chances = Channels(Enlarged(chances, even_places(chances.shape, grid.shape)), 0)
     costs = learn_probabilities(chances, image, domain, smoothness, bias)
     unary, dtype = _Unlikelihood(chances, image, costs), integer_type(costs.highest)
     return Model(

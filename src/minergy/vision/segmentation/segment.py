@@ -19,7 +19,7 @@ from minergy.errors import InfeasibleError, InputError
 from minergy.model import Model
 from minergy.solvers import Result
 from minergy.vision.geometry.boundaries import with_geometry
-from minergy.vision.segmentation.batch import batch_error, stacked, unstacked
+from minergy.vision.segmentation.batch import batch_error, plain_maps, stacked, unstacked
 from minergy.vision.segmentation.confidence import with_confidence
 from minergy.vision.segmentation.draft import Draft
 from minergy.vision.segmentation.hints import draft
@@ -93,7 +93,7 @@ def segment(
         out, and strokes on one frame are enough.
     smoothness : a length, in the units of `spacing`. A boundary through even ground costs as much as a layer of
         this thickness that has one nat of evidence against it. The default follows the size of the object or
-        the box, or the width of the transitions in `probabilities`.
+        the box, or the errors that `probabilities` show.
     time_smoothness : what it costs, in nats, for a site to change its class between frames that look alike.
     locality : how much it counts against a class that its strokes are hard to reach. At 0 only colour matters, and
         unmarked objects of the same kind are found anywhere.
@@ -255,6 +255,8 @@ def _built(request: Request, whole: bool = False) -> Draft:
     if request.batch_axis is None:
         return finished_draft(request)
     items, place = unstacked(request, request.batch_axis)
+    if (together := plain_maps(items, place)) is not None:
+        return together
     members = _for_each(items, finished_draft, place)
     return stacked([member.whole() for member in members] if whole else members, place)
 

@@ -141,7 +141,7 @@ def test_frames_that_the_file_does_not_call_time_are_not_taken_for_channels():
 
 
 def scan_and_coarse_map(step, start, size):
-    """Saves scan.nii. Returns the ball as found in it, and probabilities on other voxels with their affine, turned and flipped."""
+    """Saves scan.nii. Returns the ball as found in it, and probabilities on turned voxels with their affine."""
     affine = np.array([[0.8, -0.6, 0, 5], [0.6, 0.8, 0, -9], [0, 0, 1.5, 30], [0, 0, 0, 1]])
     to_scan = np.array([[0, step, 0, start], [-step, 0, 0, start + step * (size[0] - 1)], [0, 0, 2, 0.5], [0, 0, 0, 1]])
 

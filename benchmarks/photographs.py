@@ -1,4 +1,4 @@
-"""The GrabCut photographs, and probabilities that are simulated from their truth."""
+"""The GrabCut photographs, and for them and for scans, probabilities that are simulated from their truth."""
 
 import csv
 
@@ -32,6 +32,15 @@ def coarse_masks():
         logits = 5 * gaussian_filter(truth / np.float32(127.5) - 1, side / 50)
         logits += 2 * smooth_noise(truth.shape, side // 16, seed)
         yield image, 1 / (1 + np.exp(-logits)), truth
+
+
+def coarse_scan(name):
+    with np.load(DATA / "strokes" / f"{name}.npz") as case:
+        image, spacing, truth = case["image"], case["spacing"], case["truth"][0] > 1
+    side = (truth.sum() * spacing.prod()) ** (1 / 3)
+    logits = 5 * gaussian_filter(2 * np.float32(truth) - 1, side / 12 / spacing)
+    chances = 1 / (1 + np.exp(-logits - 2 * smooth_noise(truth.shape, max(round(side / 3 / spacing.min()), 2), 0)))
+    return image, chances, spacing, truth
 
 
 def error(labels, truth):

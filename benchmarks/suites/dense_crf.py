@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 import pydensecrf.densecrf as theirs
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 import minergy as mg
 from benchmarks.harness import DATA, Table, duration, mean_times, peak_bytes, race, times
-from benchmarks.photographs import coarse_masks, error, smooth_noise
+from benchmarks.photographs import coarse_masks, coarse_scan, error, smooth_noise
 from minergy.compat.pydensecrf import densecrf as ours
 from minergy.compat.pydensecrf import utils
 
@@ -102,15 +101,6 @@ def photographs():
         errors = [error(method(image, chances), truth) for image, chances, truth in cases]
         table.add(name, f"{np.mean(errors):.2f}%", duration((time.perf_counter() - start) / len(cases)))
     return table
-
-
-def coarse_scan(name):
-    with np.load(DATA / "strokes" / f"{name}.npz") as case:
-        image, spacing, truth = case["image"], case["spacing"], case["truth"][0] > 1
-    side = (truth.sum() * spacing.prod()) ** (1 / 3)
-    logits = 5 * gaussian_filter(2 * np.float32(truth) - 1, side / 12 / spacing)
-    chances = 1 / (1 + np.exp(-logits - 2 * smooth_noise(truth.shape, max(round(side / 3 / spacing.min()), 2), 0)))
-    return image, chances, spacing, truth
 
 
 def scans(names=("heart-001", "heart-041", "hippocampus-001", "hippocampus-160", "tumour-brain1")):

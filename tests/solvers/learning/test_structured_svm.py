@@ -42,10 +42,46 @@ def test_its_bound_and_objective_enclose_the_least_hinge():
         limits.append((rivals != truth.ravel())[:, :5] @ np.array([1, 3])[truth.ravel()[:5]] / -5)
     signs = [(None, None)] * 2 + [(0, None)] * 6
     least = linprog([0] * 4 + [0.25] * 4, np.vstack(rows), np.concatenate(limits), bounds=signs).fun
-    fitted = mg.fit(examples, margin=[1, 3], tolerance=1e-3)
+    fitted = mg.fit(examples, margin=[1, 3], rounds=0, tolerance=1e-3)
     assert least * 0.998 < fitted.bound <= fitted.objective < least * 1.002
     assert fitted.objective >= least
     assert fitted.weights[2:].min() >= 0
+
+
+def test_the_ramp_loss_lies_between_the_error_and_the_hinge():
+    rng, grid = np.random.default_rng(2), mg.Grid((2, 3))
+    examples = generated(12, [1, -0.5, 1, 0.2], grid)
+    examples = [(parts, np.where(rng.random(grid.shape) < 0.15, 1 - truth, truth)) for parts, truth in examples]
+    fitted, ramps, errors = mg.fit(examples, regularisation=1e-9, rounds=20, tolerance=1e-3), [], []
+    for parts, truth in examples:
+        rows = all_labellings(parts[0])
+        costs, losses = energies(fitted.model(parts), rows), (rows != truth.ravel()).sum(axis=1)
+        ramps.append((min(costs + losses) - min(costs - losses)) / 6)
+        errors.append(losses[costs.argmin()] / 6)
+    assert fitted.status == "converged"
+    assert fitted.objective == pytest.approx(np.mean(ramps), rel=2e-3)
+    assert np.mean(errors) <= fitted.objective < mg.fit(examples, regularisation=1e-9, rounds=0).bound
+
+
+def test_truths_that_no_weights_reach_do_not_hold_the_smoothing_back():
+    rng, grid, truth = np.random.default_rng(0), mg.Grid((32, 32)), np.pad(np.ones((16, 16), int), 8)
+    nothing, cases = np.zeros((32, 32, 2)), []
+    for _ in range(6):
+        evidence = 2 * truth - 1 + 1.5 * rng.standard_normal(truth.shape)
+        cases.append([mg.Model(grid, np.stack([evidence, 0 * evidence], -1), weights=0), mg.Model(grid, nothing)])
+    examples = [(parts, truth ^ (rng.random(truth.shape) < 0.05)) for parts in cases[:3]]
+
+    def error(fitted):
+        return np.mean([mg.minimize(fitted.model(parts)).labels != truth for parts in cases[3:]])
+
+    assert error(mg.fit(examples)) < min(error(mg.fit(examples, rounds=0)) / 2, 0.02)
+
+
+def test_unknown_labels_do_not_count():
+    rng, examples = np.random.default_rng(0), generated(6, [1, -0.5, 1, 0.2], mg.Grid((12, 12)))
+    partial = [(parts, np.where(rng.random(truth.shape) < 0.5, truth, -1)) for parts, truth in examples[:4]]
+    fitted = mg.fit(partial)
+    assert np.mean([mg.minimize(fitted.model(parts)).labels != truth for parts, truth in examples]) < 0.03
 
 
 def test_the_units_of_a_part_do_not_matter():
@@ -73,6 +109,7 @@ def test_limits_and_bad_input():
         ([parts], "must be a pair"),
         ([(parts[0], truth)], "list of models"),
         ([(parts, truth), (parts[1:], truth)], "has 3 parts; expected 4"),
+        ([(parts, 0 * truth - 1)], "no true label"),
         ([(parts, truth + 1)], r"examples\[0\]\[1\]"),
         ([([parts[0], other[1]], truth)], "another topology"),
         ([([parts[0].replace(fixed=1 - truth)], truth)], "differ from its fixed"),
@@ -80,5 +117,6 @@ def test_limits_and_bad_input():
     ]:
         with pytest.raises(mg.InputError, match=message):
             mg.fit(given)
-    with pytest.raises(mg.InputError, match="margin is 0"):
-        mg.fit([(parts, truth)], margin=0)
+    for margin in (0, [0, 1]):
+        with pytest.raises(mg.InputError, match="margin is 0"):
+            mg.fit([(parts, 0 * truth)], margin=margin)

@@ -32,6 +32,21 @@ def test_it_is_as_good_as_a_grid():
     assert errors(mg.fit_segment([case(0)], [TRUTH]), [0]) <= min(errors(settings, [0]) for settings in grid)
 
 
+def test_a_fixed_smoothness_must_win_on_more_than_one_case_of_several():
+    """The default keeps a bar that only a fixed, high smoothness removes, and which one truth lacks."""
+    bar = np.pad(np.ones((6, 12), int), 12)
+    given = {"probabilities": 0.02 + 0.96 * bar}
+    assert mg.fit_segment([given] * 3, [bar, bar * 0, bar * 0], bias=0) == {"smoothness": None}
+    assert not mg.segment(**given, **mg.fit_segment([given] * 3, [bar * 0] * 3, bias=0)).labels.any()
+
+
+def test_it_can_be_stopped_within_a_solve_whose_result_then_does_not_count():
+    polls = []
+    settings = mg.fit_segment([case(0)], [TRUTH], callback=lambda progress: polls.append(progress) or len(polls) == 2)
+    assert settings == {"smoothness": None, "bias": [0, 0, 0]}
+    assert [progress.energy for progress in polls] == [np.inf, np.inf]
+
+
 def test_only_what_is_free_is_fitted():
     assert set(mg.fit_segment([{"image": GREY, "seeds": SEEDS}], [np.where(DISC, 200, 3)])) == {"smoothness"}
     assert set(mg.fit_segment([case(0)], [TRUTH], smoothness=2)) == {"bias"}

@@ -11,19 +11,32 @@ _MOST_PLANES = 200  # that are added between two passes
 
 
 class Planes:
-    """For each example, planes below its hinge; and the weights that are best for them."""
+    """For each example, planes below its hinge; and the weights that are best for them.
+
+    A rival x gives the plane loss(x) - E(x). The energy and the loss of the targets are added to all planes alike, so
+    the rivals stay of use when the targets move.
+    """
 
     def __init__(self, examples: int, is_positive: Array, regularisation: float) -> None:
         self._regularisation, self._is_positive = regularisation, is_positive
-        self._own = [np.zeros((1, len(is_positive) + 1)) for _ in range(examples)]  # the truth is a rival too
-        self._means = np.zeros((1, len(is_positive) + 1))
+        self._own = [np.zeros((0, len(is_positive) + 1)) for _ in range(examples)]
+        self._means, self._anchor = self._own[0], np.zeros(len(is_positive) + 1)
 
-    def add(self, example: int, slopes: Array, offset: float) -> None:
-        self._own[example] = np.vstack([self._own[example], np.append(slopes, offset)])
+    def add(self, example: int, rival: Array) -> None:
+        """`rival` holds a labelling's energy in each part, and then its loss."""
+        self._own[example] = np.vstack([self._own[example], np.append(-rival[:-1], rival[-1])])
+
+    def aim_at(self, targets: list[Array]) -> None:
+        """Take a new target for each example, given as in `add`."""
+        for example, target in enumerate(targets):
+            self.add(example, target)
+        self._anchor = np.mean(targets, axis=0)
+        flat = np.append(np.zeros(len(self._is_positive)), 2 * self._anchor[-1])  # each target as its own rival
+        self._means = flat[None]
 
     def _touching(self, weights: Array) -> Array:
         point = np.append(weights, 1)
-        return np.asarray(np.mean([own[np.argmax(own @ point)] for own in self._own], axis=0))
+        return np.asarray(self._anchor + np.mean([own[np.argmax(own @ point)] for own in self._own], axis=0))
 
     def objective(self, weights: Array) -> float:
         """As far as the planes tell."""

@@ -33,15 +33,19 @@ def class_margins(given: ArrayLike, n_labels: int) -> Array:
     return np.broadcast_to(margins.astype(float), n_labels)
 
 
-def strongest_rival(model: Model, truth: Array, margins: Array, solver: str | Solver, run: Run) -> tuple[Array, float]:
-    """The labelling that attains the hinge, and the sum of its margins. `truth` is -1 outside the mask."""
+def strongest_rival(model: Model, truth: Array, margins: Array, start: Array, solver: str | Solver, run: Run) -> Array:
+    """The labelling that attains the hinge, sought from `start`. Sites where `truth` is -1 have no margin."""
     at_sites = np.where(truth >= 0, margins[truth], 0)
     with run.reserve(9 * at_sites.size * model.n_labels, "this example"):
         unary = np.array(read(model.unary), np.float64)
         for label in range(model.n_labels):  # raising the true label is the same, and keeps the energy's gap relative
             unary[..., label] += at_sites * (truth == label)
-        rival = minimize_within(run, model.replace(unary=unary), solver, init=truth).labels
-    return rival, float(at_sites[rival != truth].sum())
+        return minimize_within(run, model.replace(unary=unary), solver, init=start).labels
+
+
+def loss_of(labels: Array, truth: Array, margins: Array) -> float:
+    """The sum of the margins of the wrong sites."""
+    return float(margins[truth[(labels != truth) & (truth >= 0)]].sum())
 
 
 def count_sites(topology: Topology) -> int:
@@ -110,14 +114,15 @@ def _hinge(
 ) -> Any:
     model = Model(topology, _on_cpu(unary), _on_cpu(pairwise), _on_cpu(weights))
     truth = model.checked_labels(truth, "truth")
-    rival, margins = strongest_rival(model, truth, class_margins(_on_cpu(margin), model.n_labels), solver, run)
+    margins = class_margins(_on_cpu(margin), model.n_labels)
+    rival = strongest_rival(model, truth, margins, truth, solver, run)
     sites = np.flatnonzero(rival != truth)
     costs = unary.reshape(-1, model.n_labels)
     at_sites = costs[sites, truth.flat[sites].astype(np.int64)] - costs[sites, rival.flat[sites].astype(np.int64)]
     paid = (_pair_costs(model, truth) - _pair_costs(model, rival)).ravel()
     slots = np.flatnonzero(paid)
     at_edges = weights.reshape(-1)[slots] * unary.new_tensor(paid[slots])
-    return at_sites.sum() + at_edges.sum() + margins
+    return at_sites.sum() + at_edges.sum() + loss_of(rival, truth, margins)
 
 
 def _pair_costs(model: Model, labels: Array) -> Array:

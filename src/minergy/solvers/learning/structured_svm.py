@@ -5,27 +5,33 @@
 Each rival that `minimize` finds gives a plane below its example's hinge. The weights that are best for the planes so
 far give a lower bound, and the next rivals are sought part of the way from the best known weights towards those.
 
-Joachims, Finley and Yu, "Cutting-plane training of structural SVMs", Machine Learning, 2009.
+Where no weights can reach the truth, the hinge keeps paying for sites that are lost anyway, and smooths too little.
+So once it is minimised, each truth gives way to a target that the weights nearly reach: the labelling of least energy
+plus loss. Repeating this descends on the ramp loss, which lies between the error and the hinge.
+
+Joachims, Finley and Yu, "Cutting-plane training of structural SVMs", Machine Learning, 2009; Do, Le, Teo, Chapelle and
+Smola, "Tighter bounds for structured estimation", NIPS 2008.
 """
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array
+from minergy._arrays import Array, integer_type
 from minergy._run import Callback, Run, Status, check_amount
 from minergy.errors import InputError, UnsupportedError
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import Solver
 from minergy.solvers.common import check_count
+from minergy.solvers.driver import minimize_within
 from minergy.solvers.learning.cutting_planes import Planes
-from minergy.solvers.learning.hinge import class_margins, count_sites, strongest_rival
+from minergy.solvers.learning.hinge import class_margins, count_sites, loss_of, strongest_rival
 from minergy.topology import Topology
 
 _STRIDE = 0.5  # of the way; the planes alone would send the weights far astray at first
@@ -38,7 +44,8 @@ class Fitted:
     Attributes
     ----------
     weights : one for each part of the energy.
-    objective, bound : the regularised mean hinge of these weights, and a lower bound on that of any.
+    objective, bound : the regularised mean hinge of these weights against the last targets, and a lower bound on that
+        of any weights against the same. With `rounds=0` the targets are the truths.
     status : "converged" if the two are within the tolerance, or else "time_limit" or "stopped" (by the callback or
         the number of passes).
     """
@@ -80,6 +87,7 @@ def fit(
     *,
     regularisation: float = 1e-6,
     margin: ArrayLike = 1.0,
+    rounds: int = 2,
     tolerance: float = 0.01,
     passes: int = 100,
     solver: str | Solver = "auto",
@@ -94,11 +102,13 @@ def fit(
     ----------
     examples : pairs (parts, truth). The parts are models on one topology with finite costs and no terms, and the
         energy is the sum of `weights[k] * parts[k].energy`. The first part's `fixed` holds for the sum. A part with
-        pairwise costs gets no negative weight.
+        pairwise costs gets no negative weight. The truth is -1 where it is unknown.
     regularisation : the price of large weights, each measured against the typical cost per site of its part.
     margin : by which the truth should win for each wrong site, or for one of each true class. Raise a rare class's.
+    rounds : how often the truths give way to targets that the weights nearly reach. 0 is the plain SVM, which is
+        convex. More rounds fit the examples more closely, but seldom other cases.
     tolerance : the relative gap between the objective and its bound at which to stop.
-    passes : the most times that each example is solved.
+    passes : the most times that a rival is sought for each example.
     solver, time_limit, memory_limit, threads, callback : as in `minimize`. A run that is stopped returns the best
         weights so far.
 
@@ -112,45 +122,94 @@ def fit(
     """
     run = Run(threads, time_limit, memory_limit, callback)
     check_amount(tolerance, "tolerance", "a relative gap")
+    check_count(rounds, "rounds")
     check_count(passes, "passes", low=1)
     check_amount(regularisation, "regularisation", "a number")
     if not 0 < regularisation < math.inf:
         raise InputError(f"regularisation is {regularisation!r}; it must be finite, and more than 0")
-    cases = _checked_examples(examples, margin)
-    scales = np.mean([[_typical_cost(part) for part in case.parts] for case in cases], axis=0)
-    scales[scales == 0] = 1
-    planes = Planes(len(cases), np.any([list(map(_has_edges, case.parts)) for case in cases], axis=0), regularisation)
-    best, trial = np.ones(len(scales)), np.ones(len(scales))
-    objective, bound, quiet = math.inf, 0.0, copy.copy(run)
+    quiet = copy.copy(run)
     quiet.callback = None  # the examples' energies are not the objective
-    for _ in range(passes):
-        for i, case in enumerate(cases):
-            if run.interrupts("fit", objective, bound):
-                return Fitted(best / scales, objective, bound, run.interruption or "stopped")
-            gains, loss = case.plane(trial / scales, solver, quiet)
-            planes.add(i, gains / scales, loss)
-        if not quiet.interruption and (value := planes.objective(trial)) < objective:
-            best, objective = trial, value
-        target, bound = planes.minimum(best, tolerance / 10)
-        if objective - bound <= tolerance * objective < math.inf:
-            return Fitted(best / scales, objective, min(bound, objective), "converged")
-        trial = best + _STRIDE * (target - best)
-    return Fitted(best / scales, objective, bound, "stopped")
+    training = _Training(_checked_examples(examples, margin), regularisation, solver, quiet)
+    for _ in training.steps(rounds, tolerance, passes):
+        if run.interrupts("fit", training.objective, training.bound):
+            break
+    status = run.interruption or quiet.interruption or ("converged" if training.meets(tolerance) else "stopped")
+    return Fitted(training.best / training.scales, training.objective, min(training.bound, training.objective), status)
 
 
-class _Example(NamedTuple):
+@dataclass(eq=False)
+class _Example:
     parts: list[Model]
     truth: Array
-    energies: Array  # of the truth
     margins: Array
+    target: Array
 
-    def plane(self, weights: Array, solver: str | Solver, run: Run) -> tuple[Array, float]:
-        """The slopes and the offset of a plane that touches the hinge per site at these weights."""
-        first = self.parts[0]
-        slots, sites = math.prod(first.topology.edge_shape), count_sites(first.topology)
-        with run.reserve(16 * (math.prod(first.unary.shape) + len(self.parts) * slots), "this example"):
-            rival, loss = strongest_rival(weighted_sum(self.parts, weights), self.truth, self.margins, solver, run)
-        return (self.energies - [float(part.score(rival)) for part in self.parts]) / sites, loss / sites
+
+class _Training:
+    """The best weights so far, in units of each part's typical cost, and what is known about them."""
+
+    def __init__(self, cases: list[_Example], regularisation: float, solver: str | Solver, run: Run) -> None:
+        self._cases, self._solver, self._run = cases, solver, run
+        self.scales = np.mean([[_typical_cost(part) for part in case.parts] for case in cases], axis=0)
+        self.scales[self.scales == 0] = 1
+        is_positive = np.any([list(map(_has_edges, case.parts)) for case in cases], axis=0)
+        self._planes = Planes(len(cases), is_positive, regularisation)
+        self.best, self.objective, self.bound = np.ones(len(self.scales)), math.inf, 0.0
+
+    def meets(self, tolerance: float) -> bool:
+        return self.objective - self.bound <= tolerance * self.objective < math.inf
+
+    def steps(self, rounds: int, tolerance: float, passes: int) -> Iterator[None]:
+        """It pauses before each solve."""
+        planes = self._planes
+        yield from self._move_targets(ramp=False)
+        trial = self.best
+        for _ in range(passes):
+            yield from self._add_rivals(trial)
+            if not self._run.interruption and (value := planes.objective(trial)) < self.objective:
+                self.best, self.objective = trial, value
+            goal, self.bound = planes.minimum(self.best, tolerance / 10)
+            if self.meets(tolerance) and rounds:
+                yield from self._move_targets(ramp=True)
+                self.objective, rounds = planes.objective(self.best), rounds - 1
+                goal, self.bound = planes.minimum(self.best, tolerance / 10)
+            if self.meets(tolerance):
+                return
+            trial = self.best + _STRIDE * (goal - self.best)
+
+    def _add_rivals(self, weights: Array) -> Iterator[None]:
+        for i, case in enumerate(self._cases):
+            yield
+            with self._model(case, weights) as model:
+                rival = strongest_rival(model, case.truth, case.margins, case.target, self._solver, self._run)
+            self._planes.add(i, self._measured(case, rival))
+
+    def _move_targets(self, ramp: bool) -> Iterator[None]:
+        """To the least energy plus loss; or without `ramp`, to the least energy that has all known labels."""
+        for case in self._cases:
+            if not ramp and np.count_nonzero(case.truth >= 0) == count_sites(case.parts[0].topology):
+                continue
+            yield
+            with self._model(case, self.best) as model:
+                if ramp:
+                    target = strongest_rival(model, case.truth, -case.margins, case.target, self._solver, self._run)
+                else:
+                    model = model.replace(fixed=case.truth)
+                    target = minimize_within(self._run, model, self._solver, init=case.target).labels
+            case.target = target.astype(case.target.dtype)
+        self._planes.aim_at([self._measured(case, case.target) for case in self._cases])
+
+    @contextmanager
+    def _model(self, case: _Example, weights: Array) -> Iterator[Model]:
+        first = case.parts[0]
+        entries = math.prod(first.unary.shape) + len(case.parts) * math.prod(first.topology.edge_shape)
+        with self._run.reserve(16 * entries, "this example"):
+            yield weighted_sum(case.parts, weights / self.scales)
+
+    def _measured(self, case: _Example, labels: Array) -> Array:
+        """Per site, the energy of a labelling in each part, and then its loss."""
+        energies = [float(part.score(labels)) for part in case.parts] / self.scales
+        return np.append(energies, loss_of(labels, case.truth, case.margins)) / count_sites(case.parts[0].topology)
 
 
 def _typical_cost(part: Model) -> float:
@@ -171,15 +230,20 @@ def _checked_examples(examples: Iterable[tuple[Sequence[Model], ArrayLike]], mar
         if not (isinstance(example, Sequence) and len(example) == 2):
             raise InputError(f"examples[{i}] must be a pair: a list of models, and the true labels")
         parts = _checked_parts(example[0], len(cases[0].parts) if cases else None, f"examples[{i}][0]")
-        truth = parts[0].checked_labels(example[1], f"examples[{i}][1]")
-        energies = np.array([float(part.score(truth)) for part in parts])
-        if energies.max() == math.inf:
-            raise InputError(f"the true labels of examples[{i}] differ from its fixed ones")
-        cases.append(_Example(parts, truth, energies, class_margins(margin, parts[0].n_labels)))
+        first = parts[0]
+        truth = first.checked_labels(example[1], f"examples[{i}][1]", -1).astype(integer_type(first.n_labels))
+        if first.fixed is not None:
+            if np.any((truth != first.fixed) & (truth >= 0) & (first.fixed >= 0)):
+                raise InputError(f"the true labels of examples[{i}] differ from its fixed ones")
+            truth = np.maximum(truth, first.fixed)
+        target = np.where(truth >= 0, truth, first.cheapest_labels()).astype(truth.dtype)
+        cases.append(_Example(parts, truth, class_margins(margin, first.n_labels), target))
     if not cases:
         raise InputError("examples is empty")
-    if not any(case.margins.any() for case in cases):
-        raise InputError("margin is 0, which weights of 0 would meet; it must be positive for some class")
+    if not any(np.any(case.truth >= 0) for case in cases):
+        raise InputError("the examples have no true label that is known")
+    if not any(case.margins[case.truth[case.truth >= 0]].any() for case in cases):
+        raise InputError("margin is 0 for each class that occurs, which weights of 0 would meet; it must be positive")
     return cases
 
 

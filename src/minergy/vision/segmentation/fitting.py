@@ -1,11 +1,13 @@
 """`segment`'s smoothness and biases from a few labelled cases, by a compass search on the error itself.
 
 With so few settings that is quick, and needs no surrogate for the error. The defaults are where it starts, so the
-result is never worse on the cases given.
+result is never worse on the cases given. The default smoothness adapts to each image, and a fixed one that wins by
+chance on a few cases loses much on others. So a fixed one must win by more than the cases differ.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from minergy.vision.segmentation.segment import segment, segment_model
 _RUNGS = range(-1, 12, 2)  # the smoothnesses that are tried first, as powers of two in pixels
 _STEPS = 1.0, 0.5, 0.25  # in such powers, and in nats
 _LARGEST = 16  # of either
+_CLEAR = 2  # standard errors of the mean gain
 
 
 class _Point(NamedTuple):
@@ -51,7 +54,8 @@ def fit_segment(
 
     Returns
     -------
-    Keyword arguments for `segment`. The smoothness is None if the default, which adapts to each image, did best.
+    Keyword arguments for `segment`. The smoothness is None, which adapts to each image, unless a fixed one did clearly
+    better.
 
     Examples
     --------
@@ -68,21 +72,24 @@ def fit_segment(
         raise InputError("cases must be a list with a dict of segment's arguments for each case")
     if len(truths) != len(cases):
         raise InputError(f"there are {len(cases)} cases, but {len(truths)} truths")
-    search = _Search([{**shared, **case} for case in cases], truths, loss)
-    for _ in search.steps():
-        if run.interrupts("fit", search.least):
-            break
+    search = _Search([{**shared, **case} for case in cases], truths, loss, run)
+    with suppress(_Interrupted):
+        search.explore()
     return search.settings(search.best)
 
 
+class _Interrupted(Exception):  # noqa: N818
+    """The time limit or the callback has ended the search."""
+
+
 class _Search:
-    def __init__(self, cases: list[dict[str, Any]], truths: Sequence[ArrayLike], loss: str) -> None:
-        self._cases, self._loss = cases, loss
+    def __init__(self, cases: list[dict[str, Any]], truths: Sequence[ArrayLike], loss: str, run: Run) -> None:
+        self._cases, self._loss, self._run = cases, loss, run
         self._truths = [as_indices(truth, f"truths[{i}]", -(2**62), 2**62) for i, truth in enumerate(truths)]
         self._fits_smoothness = all(case.get("smoothness") is None for case in cases)
         self._pixel = float(np.median([as_numbers(_or(case.get("spacing"), 1), "spacing").min() for case in cases]))
-        self.best, self.least = _Point(None, (0.0,) * _count_biases(cases)), math.inf
-        self._tried: dict[_Point, float] = {}
+        self.best, self._least = _Point(None, (0.0,) * _count_biases(cases)), math.inf
+        self._tried: dict[_Point, Array] = {}  # the loss of each case
         for i, (case, truth) in enumerate(zip(cases, self._truths, strict=True)):
             _check_values(truth, case, len(self.best.bias), f"truths[{i}]")
 
@@ -92,49 +99,60 @@ class _Search:
             {"bias": list(point.bias)} if point.bias else {}
         )
 
-    def steps(self) -> Iterator[None]:
+    def explore(self) -> None:
         """Descend from the defaults, and from the best of some smoothnesses."""
-        yield from self._descend(self.best)
+        self._descend(self.best)
         if self._fits_smoothness:
-            start, least = self.best._replace(power=_RUNGS[0]), math.inf
+            start = self.best._replace(power=_RUNGS[0])
             for power in _RUNGS:
-                yield from self._try(rung := start._replace(power=power))
-                if self._tried[rung] < least:
-                    start, least = rung, self._tried[rung]
-                elif self._tried[rung] > least:
+                rung = start._replace(power=power)
+                if self._error(rung) < self._error(start):
+                    start = rung
+                elif self._error(rung) > self._error(start):
                     break
-            yield from self._descend(start)
+            self._descend(start)
 
-    def _descend(self, here: _Point) -> Iterator[None]:
+    def _descend(self, here: _Point) -> None:
         """With each size of step, walk along each setting for as long as that helps."""
-        yield from self._try(here)
+        least = self._error(here)
         for step in _STEPS:
             for axis in range(here.power is None, max(len(here.bias), 1)):
                 start = here
                 for change in (step, -step):
-                    while (there := _moved(here, axis, change)) is not None:
-                        yield from self._try(there)
-                        if self._tried[there] >= self._tried[here]:
-                            break
-                        here = there
+                    while (there := _moved(here, axis, change)) is not None and self._error(there) < least:
+                        here, least = there, self._error(there)
                     if here != start:
                         break
 
-    def _try(self, point: _Point) -> Iterator[None]:
-        if point in self._tried:
-            return
-        losses = []
-        for i, (case, truth) in enumerate(zip(self._cases, self._truths, strict=True)):
-            yield
-            try:
-                labels = segment(**case | self.settings(point)).labels
-            except InputError as error:
-                raise type(error)(f"cases[{i}]: {error}") from None
-            check_shape(truth, f"truths[{i}]", labels.shape)
-            losses.append(_loss(labels, truth, self._loss))
-        self._tried[point] = float(np.mean(losses))
-        if self._tried[point] < self.least:
-            self.best, self.least = point, self._tried[point]
+    def _error(self, point: _Point) -> float:
+        """The mean loss, which is found once."""
+        if point not in self._tried:
+            losses = np.array([self._case_loss(i, point) for i in range(len(self._cases))])
+            self._tried[point] = losses
+            gives_up_adapting = point.power is not None and self.best.power is None
+            if losses.mean() < self._least and (not gives_up_adapting or _is_clear(self._tried[self.best] - losses)):
+                self.best, self._least = point, float(losses.mean())
+        return float(self._tried[point].mean())
+
+    def _case_loss(self, i: int, point: _Point) -> float:
+        if self._must_stop():
+            raise _Interrupted
+        try:
+            labels = segment(**{"callback": self._must_stop} | self._cases[i] | self.settings(point)).labels
+        except InputError as error:
+            raise type(error)(f"cases[{i}]: {error}") from None
+        if self._run.interruption:
+            raise _Interrupted
+        check_shape(self._truths[i], f"truths[{i}]", labels.shape)
+        return _loss(labels, self._truths[i], self._loss)
+
+    def _must_stop(self, _: object = None) -> bool:
+        return bool(self._run.interruption) or self._run.interrupts("fit", self._least)
+
+
+def _is_clear(gains: Array) -> bool:
+    """Whether the cases agree that there is a gain. A single case has to be believed."""
+    return len(gains) == 1 or bool(gains.mean() > _CLEAR * gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
 def _or(value: Any, default: Any) -> Any:

@@ -95,6 +95,17 @@ def test_neither_a_cheap_cut_nor_many_huge_seeds_blur_the_margins():
     assert mg.min_marginals(seeded).margins[3:] == pytest.approx([0.3, 0.35])
 
 
+@pytest.mark.parametrize("huge", [1e9, 1e18, 1e300, np.inf])
+@pytest.mark.parametrize("cap", [math.inf, 1e15])
+def test_huge_margins_are_exact_beside_small_ones(huge, cap):
+    unary = [[0, 1e18], [2e-3, 0], [0, 1e-3], [0, 4e-3], [0.1, 0], [0.2, 0], [0.3, 0], [0, 0]]
+    weights = [[huge, 1e-3, 5e-3, 1e-3, 0.1, 3e12, huge, 0]]
+    model = mg.Model(mg.Grid(8), unary, weights=weights, fixed=[-1] * 7 + [1])
+    found = mg.min_marginals(model, cap)
+    assert found.exact
+    assert found.values == pytest.approx(np.minimum(enumerated(model)[0], found.result.energy + cap), rel=1e-8)
+
+
 @pytest.mark.parametrize("labels", [2, 3])
 def test_a_stopped_run_gives_lower_bounds(labels):
     model = mg.Model(mg.Grid((3, 3)), np.random.default_rng(0).integers(0, 20, (3, 3, labels)), weights=5)

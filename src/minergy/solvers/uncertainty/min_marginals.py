@@ -107,20 +107,26 @@ def cut_margins(model: Model, cap: float, run: Run, result: Result) -> Array:
 
 
 def _find_margins(model: Model, cap: float, run: Run, rises: Array) -> Generator[None, None, None]:
-    topology = model.topology
+    """Margins that lie too far above the rest for one integer format are found again in a coarser one."""
+    topology, least = model.topology, 0.0
     with run.reserve(margins.footprint(topology, math.prod(topology.edge_shape)), "the min-marginals"):
-        problem, form, balance, forbidden = yield from whole_network(model, cap, run)
-        units, side = np.zeros(topology.size, INT64), problem.engine.smallest_source_side(run)
-        try:
-            yield from margins.find_margins(
-                topology, problem.engine, side, math.ceil(min(form.scaled(cap), 2**63 - 1)), units
-            )
-        finally:
-            rises[:] = form.from_units(units)
-        # A clamped terminal outweighs its node's edges, so the rest of it counts for that node alone.
-        clamped = np.flatnonzero(abs(problem.balances()) >= form.limit)
-        rises[clamped] += np.maximum(abs(balance[clamped].astype(float)) - form.from_units(form.limit), 0)
-        rises[rises > 1.5 * forbidden] = np.inf
+        while np.any(is_open := (rises >= least) & (rises < math.inf)):
+            problem, form, balance, forbidden, reach = yield from whole_network(model, cap, run, least=least)
+            units, side = np.zeros(topology.size, INT64), problem.engine.smallest_source_side(run)
+            try:
+                yield from margins.find_margins(
+                    topology, problem.engine, side, math.ceil(min(form.scaled(cap), 2**63 - 1)), units
+                )
+            finally:
+                found = form.from_units(units)
+                np.maximum(rises, found, out=rises, where=is_open)
+            # A clamped terminal outweighs its node's edges, so the rest of it counts for that node alone.
+            clamped = np.flatnonzero((abs(problem.balances()) >= form.limit) & is_open)
+            rest = np.maximum(abs(balance[clamped].astype(float)) - form.from_units(form.limit), 0)
+            rises[clamped] = found[clamped] + rest
+            rises[rises > 1.5 * forbidden] = np.inf
+            least = reach / 2  # with room for rounding
+            del problem
 
 
 def _by_messages(model: Model, cap: float, iterations: int, run: Run) -> MinMarginals:

@@ -85,7 +85,7 @@ def sample(
 def _by_one_flow(model: Model, temperature: float, rng: np.random.Generator, run: Run) -> Iterator[Array | None]:
     """Samples without end, and None at pauses."""
     rise = 2 * _LARGEST_NOISE * temperature * model.topology.size
-    problem, form, balance, _ = yield from whole_network(model, rise, run, _RESOLUTION * temperature)
+    problem, form, balance, *_ = yield from whole_network(model, rise, run, _RESOLUTION * temperature)
     engine, loaded, balance = problem.engine, problem.balances(), balance.astype(float)
     if model.fixed is not None:
         pins = model.fixed.ravel()

@@ -30,12 +30,14 @@ class WholeNetwork(NamedTuple):
     form : turns balances into the engine's units, clamped as the engine holds them.
     balance : flat, the cost of label 0 less that of label 1, as the model has it.
     forbidden : a rise in energy beyond this breaks a hard constraint.
+    reach : a rise from this on may be understated, since the dearest edges were clamped.
     """
 
     problem: Problem
     form: FixedPoint
     balance: Array
     forbidden: float
+    reach: float = math.inf
 
 
 def is_one_cut(model: Model) -> bool:
@@ -43,8 +45,13 @@ def is_one_cut(model: Model) -> bool:
     return model.n_labels == 2 and not model.terms and MinCut().obstacle(model) is None
 
 
-def whole_network(model: Model, rise: float, run: Run, unit: float = 0) -> Generator[None, None, WholeNetwork]:
-    """A network that is true to all cuts within `rise` of the minimum. Costs may be rounded to about `unit`."""
+def whole_network(
+    model: Model, rise: float, run: Run, unit: float = 0, least: float = 0
+) -> Generator[None, None, WholeNetwork]:
+    """A network that is true to all cuts within `rise` of the minimum. Costs may be rounded to about `unit`.
+
+    Its numbers resolve the value of the cut and a typical cost, or else `least` if that is more.
+    """
     problem, topology = cut_problem(model, run, coarse_first=False), model.topology
     yield from problem.solve(run)
     balance, edges = problem.source.reshape(-1), problem.edges
@@ -56,7 +63,9 @@ def whole_network(model: Model, rise: float, run: Run, unit: float = 0) -> Gener
         forbidden = sizes.sum() + edges.high * math.prod(topology.edge_shape) or 1.0
         ceiling = 2 * (forbidden + problem.flow + (rise if unit else 0))
     scale = problem.flow + _typical_cost(sizes, _real(model, problem.capacity)) + unit
-    ceiling = min(ceiling, problem.flow + rise or math.inf, _RANGE * scale or math.inf) or 1.0
+    wanted = min(ceiling, problem.flow + rise or math.inf) or 1.0
+    ceiling = min(wanted, _RANGE * max(scale, least) or math.inf)
+    reach = ceiling - problem.flow if ceiling < wanted and (edges.high or edges.infinite) else math.inf
     limit = edge_limit(INT64, topology.degree)
     shift = min(finest_shift(ceiling, limit), finest_shift(unit, 2) if unit else 2**11)
     edge_form = fixed_format(shift, min(math.ceil(math.ldexp(ceiling, shift)), limit), NEAREST)
@@ -69,7 +78,8 @@ def whole_network(model: Model, rise: float, run: Run, unit: float = 0) -> Gener
             topology, capacity, reverse, terminals, None, survey(capacity).join(survey(reverse)), True, run
         )
         yield from problem.solve(run)
-    return WholeNetwork(problem, fixed_format(shift, terminal_limit(problem.engine.lane), NEAREST), balance, forbidden)
+    form = fixed_format(shift, terminal_limit(problem.engine.lane), NEAREST)
+    return WholeNetwork(problem, form, balance, forbidden, reach)
 
 
 def _typical_cost(*kinds: Array) -> float:

@@ -49,6 +49,13 @@ def test_it_is_mean_field_with_the_explicit_kernel():
     assert abs(found.reshape(-1, 3) - q).mean() < abs(start - q).mean() / 20
 
 
+def test_a_narrow_colour_width_tells_all_values_of_sixteen_bits_apart():
+    image = np.repeat([[0] * 12 + [65400] * 4 + [65535] * 4], 20, axis=0).astype(np.uint16)
+    chances = np.where(image == 65400, 0.9, 0.45)
+    refined = mg.dense_crf(image, chances, colour_width=1, reach=20, smoothing=0, keep_sizes=False)
+    assert np.array_equal(refined > 0.5, image == 65400)
+
+
 def test_a_small_object_keeps_its_size_and_specks_vanish():
     ball = np.square(np.indices((30, 30, 30)) - 15).sum(axis=0) < 25
     labels = ball.astype(int)
@@ -152,6 +159,8 @@ def test_too_little_memory_is_refused_before_the_start(refined):
         ({"appearance": -1}, "appearance"),
         ({"reach": 0}, "reach is 0"),
         ({"colour_width": [1, 2]}, "colour_width has shape"),
+        ({"colour_width": 1e-30}, "colour_width is 1e-30, but a channel of the image spans"),
+        ({"image": IMAGE * 1e9, "colour_width": 5}, "colour_width is 5, but"),
         ({"iterations": 1.5}, "iterations"),
         ({"fixed": TRUTH + 1}, "fixed"),
     ],

@@ -22,7 +22,7 @@ from minergy.vision.crf.mean_field import Kernel, MeanField
 from minergy.vision.crf.permutohedral import Feature, Lattice
 from minergy.vision.crf.rows import blocks, fill_logits, new_rows, padded
 from minergy.vision.crf.separable_filter import SeparableFilter
-from minergy.vision.images import FARTHEST, normalised, rescaled, sites_inside
+from minergy.vision.images import normalised, rescaled, sites_inside, typical_range
 from minergy.vision.noise import noise_deviation
 from minergy.vision.segmentation.batch import batch_error, unstacked
 from minergy.vision.segmentation.chances import enlarged
@@ -34,6 +34,7 @@ _REACH, _SMOOTHING_REACH = 0.06, 0.005  # of the image's side
 _COLOUR_WIDTH = 0.04  # of each channel's typical range
 _NOISE_WIDTHS = 1.0  # noise must not set the sites of one tissue apart
 _MOST_COLOURS = 5  # with more features, few sites would share a corner of the lattice
+_MOST_WIDTHS = 2**16  # across a channel's typical range; float32 could not place more within the lattice
 _SMALLEST = 1e-5  # a probability of 0 is very unlikely, not forbidden: networks saturate
 _PIN = -1e30
 _NARROWEST, _WIDEST = 0.1, 1e9  # in sites; beyond these a kernel joins no two sites, or all alike
@@ -233,10 +234,22 @@ def _colours(channels: Array, grid: Grid, given: ArrayLike | None) -> list[Featu
         width = math.hypot(_COLOUR_WIDTH * math.sqrt(len(planes) / 3), _NOISE_WIDTHS * noise)
     else:
         check_shape(widths := as_numbers(given, "colour_width"), "colour_width", (), (len(channels),))
-        middles = np.median(channels[:, *sites], axis=1).tolist()
-        ranges = zip(middles, np.broadcast_to(widths, len(channels)).tolist(), strict=True)
-        planes, width = rescaled(channels, [(middle, middle + step) for middle, step in ranges], 64 * FARTHEST), 1
+        steps = np.broadcast_to(widths, len(channels)).tolist()
+        ranges = [_one_width(channel, sites, step) for channel, step in zip(channels, steps, strict=True)]
+        planes, width = rescaled(channels, ranges, 2 * _MOST_WIDTHS), 1
     if len(planes) > _MOST_COLOURS:
         directions = np.linalg.eigh(np.cov(planes[:, *sites], bias=True))[1][:, -_MOST_COLOURS:]
         planes = np.tensordot(directions.T.astype(np.float32), planes, 1)
     return [Feature(plane, width) for plane in planes]
+
+
+def _one_width(channel: Array, sites: tuple[Any, ...], width: float) -> tuple[float, float]:
+    """A range of that width from the channel's median, or an empty one if the channel is constant."""
+    middle, (low, high) = float(np.median(channel[sites])), typical_range(channel[sites])
+    span = high - low or float(channel.max()) - float(channel.min())
+    if span > _MOST_WIDTHS * width:
+        raise InputError(
+            f"colour_width is {width:g}, but a channel of the image spans {span:g}; it is in the image's own values, "
+            f"and must be at least {span / _MOST_WIDTHS:.3g} there"
+        )
+    return middle, max(middle + width, math.nextafter(middle, math.inf)) if span else middle

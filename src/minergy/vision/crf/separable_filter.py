@@ -69,7 +69,14 @@ def _taps(width: float, length: int) -> Array:
 @inline
 def _mean(entries: Array, at: int, low: int, high: int, taps: Array, stride: int) -> Vector:
     """The weighted sum around sixteen entries, of those from `low` to `high`."""
-    mean, at = like(0, entries), at - len(taps) // 2 * stride
+    radius = len(taps) // 2
+    if low <= at - radius * stride and at + radius * stride <= high - LANES:  # the taps are symmetric
+        mean = load(entries, at) * taps[unsigned(radius)]
+        for k in range(1, radius + 1):
+            pair = load(entries, at - k * stride) + load(entries, at + k * stride)
+            mean = multiply_add(pair, taps[unsigned(radius + k)], mean)
+        return mean
+    mean, at = like(0, entries), at - radius * stride
     for tap in range(unsigned(len(taps))):
         if low <= at <= high - LANES:
             mean = multiply_add(load(entries, at), taps[tap], mean)

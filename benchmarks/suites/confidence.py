@@ -39,7 +39,7 @@ def ranking(wrong, sureness):
 def measure(built, truth):
     model, nat = built.model, built.nat
     labels = mg.minimize(model, threads=1).labels
-    (cut, _), (capped, _), (uncapped, found), (samples, _), (doubting, confidence) = race(
+    (cut, _), (capped, low), (uncapped, found), (samples, _), (doubting, confidence) = race(
         lambda: mg.minimize(model, threads=1),
         lambda: mg.min_marginals(model, 10 * nat, threads=1),
         lambda: mg.min_marginals(model, threads=1),
@@ -49,7 +49,8 @@ def measure(built, truth):
     )
     counts = (truth != 128) & (True if model.fixed is None else model.fixed < 0)
     wrong = ((built.values[labels] == built.classes[1]) != (truth > 127))[counts][::5]
-    scores = abs(np.diff(model.unary.astype(int))[..., 0]), found.margins, confidence
+    lead = np.diff(model.unary.astype(int))[..., 0] * np.where(labels, -1, 1)  # negative where smoothing overruled it
+    scores = lead, low.margins, found.margins, confidence
     areas = [ranking(wrong, score[counts][::5]) if wrong.any() else np.nan for score in scores]
     return [capped / cut, uncapped / cut, samples / 4 / cut, doubting / cut], areas
 
@@ -59,14 +60,14 @@ def tables(start=25, stop=50, step=3):
     found = {name: [] for name in HINTS}
     for name, built, truth in drafts(start, stop, step):
         found[name].append(measure(built, truth))
-    columns = ["Hint", "Capped at 10 nats", "The slowest", "No cap", "A sample", "`confidence`"]
+    columns = ["Hint", "Capped at 10 nats", "The slowest", "No cap", "A sample", "`confidence`", "The slowest"]
     cost = Table("Min-marginals, samples and confidence of whole photographs, in cuts on one thread", columns)
-    columns = ["Hint", "By the unary costs", "By min-marginals", "By `confidence`"]
+    columns = ["Hint", "By the unary margin", "By capped min-marginals", "By min-marginals", "By `confidence`"]
     use = Table("The chance that a wrong pixel ranks as less sure than a right one", columns)
     for name, rows in found.items():
         ratios, areas = (np.array(part) for part in zip(*rows, strict=True))
         means = [times(geometric_mean(column)) for column in ratios.T]
-        cost.add(name, means[0], times(ratios[:, 0].max()), *means[1:])
+        cost.add(name, means[0], times(ratios[:, 0].max()), *means[1:], times(ratios[:, -1].max()))
         use.add(name, *(f"{area:.3f}" for area in np.nanmean(areas, axis=0)))
     yield cost
     yield use

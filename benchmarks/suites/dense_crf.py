@@ -1,7 +1,9 @@
 """The pydensecrf drop-in beside pydensecrf2, and what `dense_crf` does to coarse masks."""
 
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pydensecrf.densecrf as theirs
@@ -26,20 +28,38 @@ CASES = {  # picture, megapixels, classes, classes that occur, settings
     "150 classes of which 12 occur, 0.1 MP": (2, 0.1, 150, 12, EXAMPLE),
     "4 classes, a volume of 80³": (0, 0.512, 4, 4, (3, 1, 5, 20, 15)),
 }
+HELD_OUT = {  # the code was not profiled on these; pictures are GrabCut's
+    "2 classes, 0.1 MP, DeepLab's settings": ("llama", 0.1, 2, 2, DEEPLAB),
+    "2 classes, 2 MP, DeepLab's settings": ("sheep", 2, 2, 2, DEEPLAB),
+    "8 classes, 1 MP": ("flower", 1, 8, 8, EXAMPLE),
+    "21 classes, 2 MP": ("person1", 2, 21, 21, EXAMPLE),
+    "21 classes, 2 MP, DeepLab's settings": ("teddy", 2, 21, 21, DEEPLAB),
+    "21 classes of which 3 occur, 1 MP, DeepLab's settings": ("elefant", 1, 21, 3, DEEPLAB),
+    "150 classes, 0.1 MP, DeepLab's settings": ("doll", 0.1, 150, 150, DEEPLAB),
+    "150 classes, 2 MP": ("bush", 2, 150, 150, EXAMPLE),
+    "4 classes, an MRI of a heart": ("heart-001", 0, 4, 4, (3, 1, 5, 20, 15)),
+}
 
 
 def problem(name):
     """An image, costs like those of a network with a coarse output, and the settings."""
-    picture, megapixels, classes, present, settings = CASES[name]
-    if picture:
-        photo = Image.open(DATA / "dense-crf" / f"im{picture}.png").convert("RGB")
+    picture, megapixels, classes, present, settings = (CASES | HELD_OUT)[name]
+    if not megapixels:
+        with np.load(DATA / "strokes" / f"{picture}.npz") as scan:
+            image = scan["image"] * (255 / scan["image"].max())
+        shape = image.shape
+    elif picture:
+        (path,) = DATA.glob(f"grabcut/images/{picture}.*" if name in HELD_OUT else f"dense-crf/im{picture}.png")
+        photo = Image.open(path).convert("RGB")
         scale = (megapixels * 1e6 / photo.width / photo.height) ** 0.5
         image = np.array(photo.resize([round(scale * n) for n in photo.size], Image.Resampling.BICUBIC))
         shape = image.shape[:2]
     else:
         shape = (80, 80, 80)
         image = 60 * np.rint(smooth_noise(shape, 16, 0)) + 10 * np.random.default_rng(0).standard_normal(shape)
-    odds = np.stack([np.exp(2 * smooth_noise(shape, shape[0] // 8, k) - 14 * (k >= present)) for k in range(classes)])
+    odds = np.stack(
+        [np.exp(2 * smooth_noise(shape, max(shape[0] // 8, 8), k) - 14 * (k >= present)) for k in range(classes)]
+    )
     return image, utils.unary_from_softmax(odds / odds.sum(axis=0)), settings
 
 
@@ -70,13 +90,37 @@ def speed(names=CASES, rounds=3):
     return table
 
 
-def memory(names=CASES):
-    table = Table("The drop-in's peak memory", ["Problem", "minergy", "pydensecrf2"])
+def _run_saved(module, folder, case):
+    start = time.process_time()
+    labels = refine(module, *case)
+    np.savez(Path(folder, "answer"), seconds=time.process_time() - start, labels=labels)
+
+
+def _in_fresh_process(module, folder, settings):
+    """The processor time, the peak of memory and the labels."""
+    setup = f"""from benchmarks.suites.dense_crf import np, ours, refine, theirs, _run_saved
+image, unary = (np.load({folder!r} + name) for name in ("/image.npy", "/unary.npy"))
+refine({module}, image[:1], unary[:, : unary.shape[1] // len(image)].copy(), {settings})  # loads the kernels"""
+    peak = peak_bytes(setup, f"_run_saved({module}, {folder!r}, (image, unary, {settings}))")
+    with np.load(Path(folder, "answer.npz")) as answer:
+        return float(answer["seconds"]), peak, answer["labels"]
+
+
+def held_out(names=HELD_OUT):
+    columns = ["Problem", "minergy", "pydensecrf2", "Speed", "minergy's memory", "pydensecrf2's", "Same labels"]
+    table, ratios = Table("The drop-in on held-out problems, one run each in processor time", columns), []
     for name in names:
-        setup = f"from benchmarks.suites.dense_crf import *\nimage, unary, settings = problem({name!r})\n"
-        setup += "refine(ours, image[:1], unary[:, : unary.shape[1] // len(image)], settings)"  # loads the kernels
-        peaks = (peak_bytes(setup, f"refine({module}, image, unary, settings)") for module in ("ours", "theirs"))
-        table.add(name, *(f"{peak / 1e6:.0f} MB" for peak in peaks))
+        with tempfile.TemporaryDirectory() as folder:
+            image, unary, settings = problem(name)
+            np.save(Path(folder, "image"), image)
+            np.save(Path(folder, "unary"), unary)
+            del unary
+            runs = [_in_fresh_process(module, folder, settings) for module in ("ours", "theirs")]
+        seconds, peaks, labels = zip(*runs, strict=True)
+        ratios.append(seconds[1] / seconds[0])
+        sizes = (f"{peak / 1e6:.0f} MB" for peak in peaks)
+        table.add(name, *map(duration, seconds), times(ratios[-1]), *sizes, f"{np.mean(labels[0] == labels[1]):.3%}")
+    table.add("Geometric mean", "", "", mean_times(ratios))
     return table
 
 
@@ -116,4 +160,4 @@ def tables():
     yield photographs()
     yield scans()
     yield speed()
-    yield memory()
+    yield held_out()

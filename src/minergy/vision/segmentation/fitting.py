@@ -78,7 +78,7 @@ def fit_segment(
     return search.settings(search.best)
 
 
-class _Interrupted(Exception):  # noqa: N818
+class _Interrupted(Exception):
     """The time limit or the callback has ended the search."""
 
 
@@ -137,8 +137,9 @@ class _Search:
     def _case_loss(self, i: int, point: _Point) -> float:
         if self._must_stop():
             raise _Interrupted
+        arguments: dict[str, Any] = {"callback": self._must_stop, **self._cases[i], **self.settings(point)}
         try:
-            labels = segment(**{"callback": self._must_stop} | self._cases[i] | self.settings(point)).labels
+            labels = segment(**arguments).labels
         except InputError as error:
             raise type(error)(f"cases[{i}]: {error}") from None
         if self._run.interruption:

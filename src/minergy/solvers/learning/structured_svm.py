@@ -209,7 +209,8 @@ class _Training:
     def _measured(self, case: _Example, labels: Array) -> Array:
         """Per site, the energy of a labelling in each part, and then its loss."""
         energies = [float(part.score(labels)) for part in case.parts] / self.scales
-        return np.append(energies, loss_of(labels, case.truth, case.margins)) / count_sites(case.parts[0].topology)
+        totals = np.append(energies, loss_of(labels, case.truth, case.margins))
+        return np.asarray(totals / count_sites(case.parts[0].topology))
 
 
 def _typical_cost(part: Model) -> float:

@@ -17,6 +17,7 @@ from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers import Result
 from minergy.solvers.driver import minimize_within
+from minergy.solvers.uncertainty.whole_network import is_one_cut
 from minergy.vision.segmentation.draft import Draft
 
 _AMOUNTS = 0.4, 1, 2, 4  # nats
@@ -57,17 +58,19 @@ def confidence_of(model: Model, nat: float, labels: Array, run: Run) -> Array:
 
     If the run ends first, v is the largest amount that the site was seen to withstand.
     """
-    with run.reserve(labels.size * (24 + 9 * model.n_labels), "the confidence"):
+    with run.reserve(labels.size * (26 + 11 * model.n_labels), "the confidence"):
         unary, is_own = read(model.unary), labels[..., None] == np.arange(model.n_labels)
         lead = _lead(unary, is_own) / np.float32(nat)
         dtype = np.result_type(unary, integer_type(model.unary_extent.magnitude + nat * _AMOUNTS[-1] + 1))
         withstood, has_changed = np.zeros(labels.shape, np.float32), np.zeros(labels.shape, bool)
         solver = "auto" if model.n_labels == 2 or model.terms else "expansion"  # no bound is needed
+        start = None if is_one_cut(model) else labels
+        sides = [(doubted, is_own & doubted[..., None]) for doubted in (labels == 0, labels > 0)]
         for amount in _AMOUNTS:
             changes = np.zeros(labels.shape, bool)
-            for doubted in (labels == 0, labels > 0):
-                costs = unary + (is_own & doubted[..., None]) * dtype.type(amount * nat)
-                rival = minimize_within(run, model.replace(unary=costs).trusted(), solver, init=labels).labels
+            for doubted, is_raised in sides:
+                costs = unary + is_raised * dtype.type(amount * nat)
+                rival = minimize_within(run, model.replace(unary=costs).trusted(), solver, init=start).labels
                 changes |= (rival != labels) & doubted & ~has_changed
             if run.interruption:
                 break

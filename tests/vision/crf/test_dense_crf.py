@@ -161,6 +161,7 @@ def test_too_little_memory_is_refused_before_the_start(refined):
         ({"colour_width": [1, 2]}, "colour_width has shape"),
         ({"colour_width": 1e-30}, "colour_width is 1e-30, but a channel of the image spans"),
         ({"image": IMAGE * 1e9, "colour_width": 5}, "colour_width is 5, but"),
+        ({"probabilities": TRUTH * np.nan}, r"probabilities\[0, 0\] is nan; it must be a number"),
         ({"iterations": 1.5}, "iterations"),
         ({"fixed": TRUTH + 1}, "fixed"),
     ],

@@ -38,6 +38,21 @@ def test_a_cutout_has_the_same_and_a_stroke_settles_its_sites():
     assert cutout.confidence()[site] == 1
 
 
+@pytest.mark.parametrize("hint", ["seeds", "star", "probabilities"])
+def test_each_image_of_a_batch_has_the_map_that_it_has_alone(hint):
+    if hint == "probabilities":  # the last image has no object
+        noise = np.random.default_rng(0).random(DISC.shape)
+        arrays = {hint: np.stack([0.1 + 0.7 * DISC, 0.3 * DISC + 0.7 * noise, 0.1 + 0 * noise])}
+    else:  # without a star, the images have different classes
+        others = SEEDS[::-1].astype(int) * (1 if hint == "star" else 2)
+        arrays = {"image": np.stack([GREY, GREY[::-1]]), "seeds": np.stack([SEEDS, others])}
+    more = {"star": [200]} if hint == "star" else {"label_axis": None}
+    count = len(next(iter(arrays.values())))
+    alone = [mg.segment(**{k: v[i] for k, v in arrays.items()}, confidence=True, **more) for i in range(count)]
+    batch = mg.segment(**{k: np.moveaxis(v, 0, 1) for k, v in arrays.items()}, batch_axis=1, confidence=True, **more)
+    assert np.allclose(batch.confidence, np.stack([result.confidence for result in alone], 1))
+
+
 def test_a_stopped_run_claims_no_confidence():
     result = mg.segment(GREY, seeds=SEEDS, confidence=True, time_limit=0)
     assert result.status == "time_limit"

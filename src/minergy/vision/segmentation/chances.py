@@ -32,6 +32,7 @@ def as_probabilities(
     elif mask is not None and label_axis is not None and array.ndim == mask.ndim + 1:
         array = np.moveaxis(_within(move_axis(array, label_axis, -1, "label_axis"), mask), -1, label_axis)
     if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):
+        refuse(np.isnan(array), array, "probabilities", "it must be a number, so fill it or leave it out of mask")
         whole = array.dtype.kind != "f"
         advice = "divide by the value that means certain" if whole else "apply a softmax or a sigmoid to logits first"
         refuse(

@@ -48,6 +48,12 @@ def with_confidence(draft: Draft, result: Result, run: Run) -> Segmentation:
 
 def confidence_everywhere(draft: Draft, labels: Array, run: Run) -> Array:
     """For labels of the draft's model. Beyond its window the hint leaves no doubt."""
+    if draft.members:  # each image has its own nat, and its own classes to change to
+        maps = []
+        for member, part in zip(draft.members, np.moveaxis(labels, draft.place, 0), strict=True):
+            own = np.searchsorted(member.values, draft.values[part[member.window]])
+            maps.append(confidence_everywhere(member, member.model.masked(own), run))
+        return np.stack(maps, draft.place)
     confidence = np.ones(draft.domain.grid.shape, np.float32)
     confidence[draft.window] = confidence_of(draft.model, draft.nat, labels, run)
     return confidence

@@ -26,6 +26,7 @@ class Draft(NamedTuple):
     values : the value in the result that each of the model's labels stands for.
     classes : all values that the hint names, in rising order. Those not among `values` are ruled out.
     channels : the whole image as (channels, *shape).
+    members, place : of a batch that needs them, the draft of each image and the axis along which they lie.
     """
 
     model: Model
@@ -35,6 +36,8 @@ class Draft(NamedTuple):
     channels: Array | None
     domain: Domain
     window: Window
+    members: tuple["Draft", ...] = ()
+    place: int = 0
 
     def whole(self) -> "Draft":
         """The same energy on all sites, with label i for `classes[i]`."""

@@ -159,12 +159,10 @@ def segment(
         convex=convex,
         memory_limit=options.get("memory_limit"),
     )
-    if confidence and batch_axis is not None:
-        raise InputError("confidence does not go with batch_axis; loop over the images")
     if (shapes := Shapes(star, connected, nested, apart)).asked:
         built, result = _solved_with_shapes(request, shapes, options, run)
     else:
-        built = _built(request)
+        built = _built(request, keep_members=confidence)
         result = _solved(built.model, request, options, run)
     return with_confidence(built, result, run) if confidence else built.finished(result)
 
@@ -241,7 +239,8 @@ def _batch_with_shapes(request: Request, batch_axis: int, shapes: Shapes, run: R
     models = [_shaped(member, shapes, background, run) for member in members]
     pairs = zip(members, models, strict=True)
     built = stacked([member._replace(model=model.replace(terms=())) for member, model in pairs], place)
-    return built._replace(model=with_shapes_of(built.model, models, place))
+    alone = tuple(member._replace(model=model) for member, model in zip(members, models, strict=True))
+    return built._replace(model=with_shapes_of(built.model, models, place), members=alone, place=place)
 
 
 def _shaped(built: Draft, shapes: Shapes, background: int, run: Run) -> Model:
@@ -250,15 +249,16 @@ def _shaped(built: Draft, shapes: Shapes, background: int, run: Run) -> Model:
     return shaped(built.model, channels, shapes, built.values, label, run, built.domain.time_axis)
 
 
-def _built(request: Request, whole: bool = False) -> Draft:
+def _built(request: Request, whole: bool = False, keep_members: bool = False) -> Draft:
     """With `whole`, each image of a batch prices out the classes that it lacks just as it would alone."""
     if request.batch_axis is None:
         return finished_draft(request)
     items, place = unstacked(request, request.batch_axis)
-    if (together := plain_maps(items, place)) is not None:
+    if not keep_members and (together := plain_maps(items, place)) is not None:
         return together
     members = _for_each(items, finished_draft, place)
-    return stacked([member.whole() for member in members] if whole else members, place)
+    built = stacked([member.whole() for member in members] if whole else members, place)
+    return built._replace(members=tuple(members), place=place) if keep_members else built
 
 
 def _for_each(items: list[Request], build: Callable[[Request], Draft], place: int) -> list[Draft]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from minergy._run import in_background
@@ -30,7 +31,8 @@ def in_a_process(call: Callable[[], R]) -> Generator[None, None, R]:
 
     A thread makes the call where no Python can be started, or if the call fails there, which brings its error here.
     """
-    if sys.executable and not getattr(sys, "frozen", False):
+    # In a program that embeds Python, the executable can be that program.
+    if Path(sys.executable or "").name.lower().startswith("python") and not getattr(sys, "frozen", False):
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             return (yield from _in_a_child(call))
     return (yield from in_background(call))

@@ -34,10 +34,11 @@ def _span(s: State) -> int:
 
 
 @kernel
-def carry_if_long(s: State, ends: Array, long: int) -> None:
-    """Pass all excess and deficit to each node's parent as far as it fits, if the forest is at least `long` deep."""
-    if _span(s) < long:
-        return
+def carry_if_long(s: State, ends: Array, long: int) -> int:
+    """Return the forest's depth. If that reaches `long`, pass each imbalance to the parent as far as it fits."""
+    depth = _span(s)
+    if depth < long:
+        return depth
     for i in range(len(s.level) - 1, -1, -1):
         v = s.queues[ORDER, i]
         if s.queues[UPWARD, v] != NONE:
@@ -46,3 +47,4 @@ def carry_if_long(s: State, ends: Array, long: int) -> None:
             send(s, arc, amount)
             s.excess[v] -= amount
             s.excess[ends[arc ^ 1]] += amount
+    return depth

@@ -32,6 +32,7 @@ NEARLY_DONE = 4  # times as much from a nearly maximal flow, where push-relabel'
 REPLANT = 2  # orphans per node after which an update plants anew, as in the paper, so that levels do not creep up
 FEW_ROUNDS = 10  # of push-relabel, which is all that most meshes and point clouds need
 LONG = 1000  # the depth from which a graph counts as a chain or a strip
+THIN = 16  # depth over width, above which highest first is up to 3x faster; on wide meshes it is 3x slower
 
 
 class GraphEngine(Engine):
@@ -145,8 +146,8 @@ class GraphEngine(Engine):
         """Run push-relabel, and say whether it finished. If it is slow to, go on in the way that suits long paths."""
         if (yield from push_relabel(state, BUDGET, lighter_side(state), highest_first, FEW_ROUNDS)):
             return True
-        carry_if_long(state, self.graph.ends, LONG)
-        return (yield from push_relabel(state, BUDGET, lighter_side(state), highest_first=True))
+        is_thin = carry_if_long(state, self.graph.ends, LONG) ** 2 > THIN * self.graph.n
+        return (yield from push_relabel(state, BUDGET, lighter_side(state), highest_first or is_thin))
 
     def _diffuse(self, state: State) -> Iterator[None]:
         """Sweep twice over the edges, and twice more for as long as they stay noisy."""

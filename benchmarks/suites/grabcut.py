@@ -4,6 +4,9 @@ The rough masks and trimaps are made from the truth. Settings were chosen on the
 every other one of the odd ones, since OpenCV takes seconds for each.
 """
 
+import os
+from unittest.mock import patch
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -28,6 +31,8 @@ def starts(truth, box, seed):
     yield "A rectangle and a dab, as a mask", strokes, None, cv2.GC_INIT_WITH_MASK
     yield "A rough mask, all probable", 2 + rough, None, cv2.GC_INIT_WITH_MASK
     yield "A trimap", band, None, cv2.GC_INIT_WITH_MASK
+    wide = np.select([depth > min(0.15 * size, 0.7 * depth.max()), depth < -0.3 * size], [1, 0], 3)
+    yield "A wide trimap", wide, None, cv2.GC_INIT_WITH_MASK
     y, x = np.indices(inside.shape)
     ellipse = np.hypot((2 * y - top - bottom) / (bottom - top), (2 * x - left - right) / (right - left)) < 1
     yield "An ellipse, all probable", 2 + ellipse, None, cv2.GC_INIT_WITH_MASK
@@ -48,7 +53,8 @@ def tables():
     for seed, row in enumerate(_rows("boxes.csv")[1::4]):
         image, box, truth = _case(row)
         for name, *start in starts(truth, box, seed):
-            runs = [dice_and_time(module, image, truth, *start) for module in (opencv, opencv, cv2)]
+            with patch.dict(os.environ, OMP_NUM_THREADS="1"):  # the drop-in has no argument for threads
+                runs = [dice_and_time(module, image, truth, *start) for module in (opencv, opencv, cv2)]
             scores.setdefault(name, []).append(runs[1:])  # the first may compile
     table = Table("Mean Dice and time", ["Start", "minergy", "OpenCV, five iterations", "Speed-up"])
     for name, runs in scores.items():

@@ -14,6 +14,9 @@ MASKS = {
     "rough": np.where(NEAR < 22, cv.GC_PR_FGD, cv.GC_PR_BGD),
     "loose ellipse": np.where(np.hypot((Y - 60) / 50, (X - 45) / 39) < 1, cv.GC_PR_FGD, cv.GC_PR_BGD),
     "trimap": np.select([NEAR < 12, NEAR < 36], [cv.GC_FGD, cv.GC_PR_FGD], cv.GC_BGD),
+    "narrow trimap": np.select([NEAR < 18, NEAR < 32], [cv.GC_FGD, cv.GC_PR_FGD], cv.GC_BGD),
+    "narrow trimap of probable background": np.select([NEAR < 18, NEAR < 32], [cv.GC_FGD, cv.GC_PR_BGD], cv.GC_BGD),
+    "rectangle and dab": np.select([NEAR < 5, BOX], [cv.GC_FGD, cv.GC_PR_FGD], cv.GC_BGD),
     "four values": np.select([NEAR < 12, NEAR < 23, NEAR < 36], [cv.GC_FGD, cv.GC_PR_FGD, cv.GC_PR_BGD], cv.GC_BGD),
     "probable rectangle": np.where(BOX, cv.GC_PR_FGD, cv.GC_PR_BGD),
     "strokes": np.select([NEAR < 8, (Y == 60) & (X > 80)], [cv.GC_FGD, cv.GC_BGD], cv.GC_PR_BGD),
@@ -39,6 +42,20 @@ def test_each_kind_of_mask_finds_the_object_and_keeps_its_sure_pixels(name):
     mask = cv.grabCut(PHOTO, given.copy(), None, None, None, 5, cv.GC_INIT_WITH_MASK)[0]
     assert wrong(mask) < 40
     assert np.array_equal(np.where(mask < 2, mask, 2), np.minimum(given, 2))
+
+
+def test_a_dab_brings_in_what_the_rectangle_alone_misses():
+    small = np.hypot(Y - 33, X - 72) < 6
+    photo, rectangle = np.where(small[..., None], PHOTO - COLOURS + (200, 60, 50), PHOTO), (12, 22, 72, 72)
+    mask = cv.grabCut(photo, None, rectangle, None, None, 0, cv.GC_INIT_WITH_RECT)[0]
+    mask[32:35, 71:74] = cv.GC_FGD
+    assert (cv.grabCut(photo, mask, None, None, None, 1, cv.GC_INIT_WITH_MASK)[0] & 1)[small].mean() > 0.9
+
+
+@pytest.mark.parametrize("image", [np.zeros((1, 5)), np.array([[0, 0, 9, 9, 9]]), PHOTO[60:61, 18:23, 0]])
+def test_a_trimap_on_a_tiny_or_blank_picture(image):
+    mask = cv.grabCut(image, np.uint8([[0, 3, 3, 1, 1]]), None, None, None, 1, cv.GC_INIT_WITH_MASK)[0]
+    assert np.minimum(mask, 2).tolist() == [[0, 2, 2, 1, 1]]
 
 
 def test_an_ellipse_far_from_the_edges_only_says_where_to_look():

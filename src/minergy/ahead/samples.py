@@ -284,6 +284,7 @@ def _on_pictures() -> None:
     image, stripes = _scene((120, 120), 2, (3,))
     opencv.grabCut(image, None, (60, 5, 55, 110), None, None, 1, opencv.GC_INIT_WITH_RECT)
     opencv.grabCut(image, np.triu(stripes) + opencv.GC_PR_BGD, None, None, None, 1, opencv.GC_INIT_WITH_MASK)
+    opencv.grabCut(image, np.resize(np.repeat([0, 3, 1], 40), (120, 120)), None, None, None, 1)
     numpymaxflow.maxflow(image.T, _costs((2, 120, 120), "float32", 1), 5, 10)
 
 

@@ -14,7 +14,8 @@ from minergy.topology.base import Window
 from minergy.topology.windows import grown, shape_of, shrunk, whole
 from minergy.vision import segment
 from minergy.vision.geometry.contrast import contrast_weights
-from minergy.vision.images import as_picture, normalised
+from minergy.vision.images import as_picture, normalised, sample_sites
+from minergy.vision.segmentation.appearance import ColourBins, costs_of
 
 GC_BGD, GC_FGD, GC_PR_BGD, GC_PR_FGD = range(4)
 GC_INIT_WITH_RECT, GC_INIT_WITH_MASK, GC_EVAL, GC_EVAL_FREEZE_MODEL = range(4)
@@ -28,6 +29,9 @@ __all__ = [
 _MODEL_SHAPE = 1, 65
 _EVEN, _ON_EDGES = 1000, 300  # the weight of an edge in even ground, and the most for a boundary that follows edges
 _MARGIN = 0.2  # of an outline's sides: how far the object may reach beyond it
+_DAB = 0.15  # of all that may be object: a sure part below this shows too few of its colours
+_RIM, _SMOOTHNESS = 0.08, 0.07  # of a trimap's side: the background that is looked at, and `segment`'s smoothness
+_NEARNESS = 1.0  # the nats that a class gains beside its sure pixels
 
 
 def grabCut(
@@ -89,7 +93,37 @@ def _object(picture: Array, classes: Array) -> Array:
         return _from_outline(picture, inside, box, fixed)
     if present[GC_BGD] and present[GC_FGD] and inside[box].size == inside.size:  # strokes, and nothing around them
         return np.asarray(segment(picture, seeds=fixed + 1, channel_axis=0).labels == 1 + GC_FGD)
+    is_sure = classes == GC_FGD
+    if present[GC_BGD] and np.count_nonzero(is_sure) >= _DAB * np.count_nonzero(classes):
+        return _from_trimap(picture, inside, fixed)
+    if present[GC_FGD] and inside[box].all():  # a dab in a rectangle mostly says nothing new, and is slow to learn from
+        found = _from_box(picture, box, np.where(is_sure, np.int8(-1), fixed))
+        if found[is_sure].all():
+            return found
     return _from_box(picture, box, fixed)
+
+
+def _from_trimap(picture: Array, inside: Array, fixed: Array) -> Array:
+    """Large sure parts show the colours of both classes, so that one cut is enough."""
+    from scipy.ndimage import distance_transform_cdt
+    from scipy.special import expit
+
+    side = np.sqrt(np.count_nonzero(possible := fixed != GC_BGD))
+    window = grown(shrunk(whole(fixed.shape), possible), [1 + round(_RIM * side)] * 2, fixed.shape)
+    picture, fixed, found = picture[:, *window], fixed[window], inside.copy()
+    colours = normalised(picture).reshape(len(picture), -1)
+    bins = ColourBins(colours[:, sample_sites(fixed.size)])
+    shades = bins.of(colours).reshape(fixed.shape)
+
+    examples = [(shades[fixed == label], shades[inside[window] == label]) for label in (GC_BGD, GC_FGD)]
+    histograms = [(bins.histogram(sure) + bins.histogram(marked)) / 2 for sure, marked in examples]
+    costs = costs_of(bins.posteriors(histograms, [len(marked) for _, marked in examples]))
+    to_background, to_object = (distance_transform_cdt(fixed != label) for label in (GC_BGD, GC_FGD))
+    evidence = (costs[0] - costs[1])[shades] + _NEARNESS * (to_background - to_object) / (to_background + to_object)
+    chances = np.where(fixed < 0, expit(evidence.astype(np.float32)), fixed)
+    result = segment(picture, probabilities=chances, fixed=fixed, smoothness=_SMOOTHNESS * side, channel_axis=0)
+    found[window] = result.labels
+    return found
 
 
 def _from_box(picture: Array, box: Window, fixed: Array) -> Array:

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import pickle
+import sys
 import re
 import sys
 import tracemalloc
@@ -78,6 +79,9 @@ def test_the_same_answer_in_threads_after_pickling_and_after_fork(name):
         together = list(pool.map(brief, [call] * 3))
     expected = brief(CALLS[name](SIDE))
     assert all(np.array_equal(found, expected) for found in together)
+    if sys.platform != "linux":  # Windows cannot fork, and the system libraries of macOS do not survive it
+        assert np.array_equal(brief(pickle.loads(pickle.dumps(call))), expected)
+        return
     _run.Run(2).map(abs, [1, 2])  # the parent has workers
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert np.array_equal(pool.apply_async(brief, [call]).get(timeout=600), expected)

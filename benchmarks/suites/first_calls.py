@@ -7,15 +7,103 @@ charged for all that it compiles or loads. The suite takes as long as compiling 
 import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 from time import process_time
 
+import numpy as np
 from numba.core import config, registry
 
-from benchmarks.calls import CALLS, worst
+import minergy as mg
+from benchmarks import calls
 from benchmarks.harness import Table, duration
 from minergy._jit.cache import KernelCache
+from minergy.compat import gco, maxflow, numpymaxflow, opencv, thinqpbo
+from minergy.compat.pydensecrf import densecrf
 
 SMALL, USUAL = 24, 120
+
+
+def _proof(side):
+    mg.minimize(calls.model(side, 16, mg.Linear(3)), tolerance=0, time_limit=5)
+
+
+def _uai_file(side):
+    with tempfile.TemporaryDirectory() as folder:
+        mg.write(path := Path(folder, "factors.uai"), calls.MODELS["auto, factors"](side // 4))
+        mg.minimize(mg.read(path), time_limit=5)
+
+
+def _candidates(side):
+    plain = calls.model(side, 5)
+    labels = np.random.default_rng(0).integers(0, 4, (side, side, 1)) + 4 * np.arange(5)
+    mg.minimize(mg.Model(plain.topology, mg.Candidates(labels, plain.unary), mg.Linear(4), plain.weights))
+
+
+def _disparity(side):
+    image = calls.picture(side)[0]
+    mg.disparity(image, np.roll(image, -3, axis=1), 9)
+
+
+def _shaped(side, **shape):
+    image, _, seeds = calls.picture(side)
+    mg.segment(image, seeds=np.where(seeds == 2, 0, seeds) if "connected" in shape else seeds, **shape)
+
+
+def _pymaxflow(side):
+    graph, grey = maxflow.Graph[float](), calls.picture(side)[0][..., 0]
+    graph.add_grid_edges(nodes := graph.add_grid_nodes(grey.shape), 20.5)
+    graph.add_grid_tedges(nodes, grey, 255 - grey)
+    graph.maxflow()
+
+
+def _gco(side):
+    gco.cut_grid_graph_simple(calls.model(side, 5).unary / 7, 2 - 2 * np.eye(5), n_iter=-1)
+
+
+def _thinqpbo(side):
+    graph = thinqpbo.QPBOInt()
+    graph.add_node(side)
+    for i, j, weight in np.random.default_rng(0).integers(0, side, (4 * side, 3)).tolist():
+        graph.add_pairwise_term(i, j, weight, side // 2, side // 2, weight)
+    graph.solve()
+    graph.compute_weak_persistencies()
+    graph.improve()
+
+
+def _grabcut(side):
+    rectangle = (side // 5, side // 5, side // 2, side // 2)
+    opencv.grabCut(calls.picture(side)[0], None, rectangle, None, None, 5, opencv.GC_INIT_WITH_RECT)
+
+
+def _numpymaxflow(side):
+    numpymaxflow.maxflow(calls.picture(side)[0].T, (calls.model(side).unary.T + 1) / 80, 5, 10)
+
+
+def _pydensecrf(side):
+    field = densecrf.DenseCRF2D(side, side, 5)
+    field.setUnaryEnergy(np.float32(calls.model(side, 5).unary.reshape(-1, 5).T / 20))
+    field.addPairwiseGaussian(3, 3)
+    field.addPairwiseBilateral(50, 13, calls.picture(side)[0], 10)
+    field.inference(5)
+
+
+PROGRAMS = {
+    **{name: lambda side, make=make: make(side)() for name, make in calls.CALLS.items()},
+    "auto, 16 labels and no tolerance": _proof,
+    "auto, UAI file with factors": _uai_file,
+    "auto, candidates": _candidates,
+    "disparity": _disparity,
+    "segment, nested": partial(_shaped, nested=0),
+    "segment, connected": partial(_shaped, connected=[3]),
+    "as PyMaxflow": _pymaxflow,
+    "as gco": _gco,
+    "as thinqpbo": _thinqpbo,
+    "as grabCut": _grabcut,
+    "as numpymaxflow": _numpymaxflow,
+    "as pydensecrf": _pydensecrf,
+}
+"""Each makes an input of about side x side sites, and solves it."""
 
 
 def _kernels_used(name, side):
@@ -33,7 +121,7 @@ def _kernels_used(name, side):
         used[entry] = process_time() - used[entry]
 
     KernelCache.load_overload, KernelCache.save_overload = loading, saving
-    CALLS[name](side)()
+    PROGRAMS[name](side)
     return used
 
 
@@ -58,10 +146,10 @@ def _table():
     table = Table("Compiling in a first call", ["Call", f"{SMALL} x {SMALL}", f"{USUAL} x {USUAL}"])
     with tempfile.TemporaryDirectory() as config.CACHE_DIR:
         ready, seconds, costs = start_compiler(), {}, {}
-        for name in CALLS:
+        for name in PROGRAMS:
             uses = [used for _, used in measure([(name, SMALL), (name, USUAL)], seconds)]
             costs[name] = [ready + sum(map(seconds.get, used)) for used in uses]
-    for name, spent in worst(costs, 16).items():
+    for name, spent in calls.worst(costs, 16).items():
         table.add(name, *map(duration, spent))
     table.add(f"All {len(seconds)} kernels together", "", duration(ready + sum(seconds.values())))
     return table

@@ -107,31 +107,42 @@ PROGRAMS = {
 
 
 def _kernels_used(name, side):
-    """The seconds of compiling each cache entry that the call uses; None for those that were there."""
-    used, load, save = {}, KernelCache.load_overload, KernelCache.save_overload
+    """The cache entries that the call uses; and for each that it compiles, its own seconds and its callees."""
+    used, compiled, unfinished = set(), {}, []
+    load, save = KernelCache.load_overload, KernelCache.save_overload
 
     def loading(cache, signature, context):
         found = load(cache, signature, context)
-        used[cache._entry(signature, context.codegen().magic_tuple())] = None if found else process_time()
+        used.add(entry := cache._entry(signature, context.codegen().magic_tuple()))
+        if unfinished:
+            unfinished[-1][1].add(entry)
+        if not found:
+            unfinished.append([process_time(), set()])
         return found
 
     def saving(cache, signature, result):
         save(cache, signature, result)
-        entry = cache._entry(signature, result.codegen.magic_tuple())
-        used[entry] = process_time() - used[entry]
+        start, called = unfinished.pop()
+        compiled[cache._entry(signature, result.codegen.magic_tuple())] = (seconds := process_time() - start), called
+        for caller in unfinished:
+            caller[0] += seconds
 
     KernelCache.load_overload, KernelCache.save_overload = loading, saving
     PROGRAMS[name](side)
-    return used
+    return used, compiled
 
 
-def measure(cases, seconds):
-    """Each (name, side) with the entries that it uses, while `seconds` gathers what each entry costs."""
+def measure(cases, compiled):
+    """The seconds of compiling for each (name, side), while `compiled` gathers what each entry costs and calls."""
+
+    def with_callees(entries):
+        return entries.union(*(with_callees(compiled[entry][1]) for entry in entries))
+
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         for case in cases:
-            used = pool.apply(_kernels_used, case)
-            seconds.update((entry, spent) for entry, spent in used.items() if spent is not None)
-            yield case, list(used)
+            used, new = pool.apply(_kernels_used, case)
+            compiled.update(new)
+            yield sum(compiled[entry][0] for entry in with_callees(used))
 
 
 def start_compiler():
@@ -145,13 +156,12 @@ def start_compiler():
 def _table():
     table = Table("Compiling in a first call", ["Call", f"{SMALL} x {SMALL}", f"{USUAL} x {USUAL}"])
     with tempfile.TemporaryDirectory() as config.CACHE_DIR:
-        ready, seconds, costs = start_compiler(), {}, {}
+        ready, compiled, costs = start_compiler(), {}, {}
         for name in PROGRAMS:
-            uses = [used for _, used in measure([(name, SMALL), (name, USUAL)], seconds)]
-            costs[name] = [ready + sum(map(seconds.get, used)) for used in uses]
+            costs[name] = [ready + seconds for seconds in measure([(name, SMALL), (name, USUAL)], compiled)]
     for name, spent in calls.worst(costs, 16).items():
         table.add(name, *map(duration, spent))
-    table.add(f"All {len(seconds)} kernels together", "", duration(ready + sum(seconds.values())))
+    table.add(f"All {len(compiled)} kernels together", "", duration(ready + sum(own for own, _ in compiled.values())))
     return table
 
 

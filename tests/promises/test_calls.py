@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import pickle
-import sys
 import re
 import sys
 import tracemalloc

@@ -15,14 +15,19 @@ from typing import Any
 import numpy as np
 
 from minergy._arrays import Array
+from minergy._finish import finish
+from minergy._run import Run
 from minergy.compat import gco, maxflow, numpymaxflow, opencv, thinqpbo
 from minergy.flow import Network
 from minergy.flow.conserve import conserve
 from minergy.flow.problem import COARSE_FROM
 from minergy.io import read, write
+from minergy.io.models.opengm import compile_reader
 from minergy.model import Candidates, Model
-from minergy.solvers import Anneal, Expansion, Icm, Relaxation, min_marginals, minimize
+from minergy.solvers import Anneal, Expansion, Icm, Lns, Relaxation, min_marginals, minimize
+from minergy.solvers.messages.momentum import extrapolate
 from minergy.solvers.messages.rounded import LARGE
+from minergy.solvers.messages.trws import TrwsMessages
 from minergy.topology import Graph, Grid, Topology, sparse_graph
 from minergy.vision import (
     Cutout,
@@ -222,14 +227,40 @@ def _dense_tables(labels: int, sites: int) -> None:
         minimize(model, solver, time_limit=1)
 
 
-def _long_path() -> None:
-    nodes = np.arange(5000)
-    path = Graph(len(nodes), np.column_stack([nodes[:-1], nodes[1:]]))
-    Network(path, capacity=9000, reverse=0, source=9000 * (nodes == 0), sink=1).solve()
+def _long_path(unit: int) -> None:
+    """A path that narrows, so that pushing flow along it takes many rounds."""
+    nodes = np.arange(3000)
+    path, left = Graph(len(nodes), np.column_stack([nodes[:-1], nodes[1:]])), unit * (len(nodes) - nodes)
+    Network(path, capacity=left[:-1], reverse=0, source=left * (nodes == 0), sink=9 * unit * (nodes % 8 == 7)).solve()
+
+
+def _large_tables() -> None:
+    """Messages on two threads, in the units that they start with and in the finer ones that they may come to need."""
+    graph = _topology("graph", 400)
+    model = Model(graph, _costs((graph.size, 81), "float64"), _costs((*graph.edge_shape, 81, 81), "float64"))
+    for bits in (16, 32):
+        messages = TrwsMessages(model.refreshed(), Run(threads=2))
+        messages.bits = bits
+        finish(messages.iterate())
+
+
+def _searches() -> None:
+    """What `auto` turns to on files with forbidden pairs, on max-cut and QUBO files, and for a proof."""
+    graph = _topology("graph", 150)
+    tables = _costs((*graph.edge_shape, 4, 4), "float64", 12)
+    minimize(Model(graph, _costs((graph.size, 4), "float64"), np.where(tables < 1, np.inf, tables)), Lns(effort=0.01))
+    weights = _costs(graph.edge_shape, "int64") - 25
+    minimize(Model(graph, _costs((graph.size, 2), "int64", 9), weights=weights), "semidefinite")
+    for lane in (np.int16, np.int32, np.int64):
+        extrapolate(np.zeros(0, lane), np.zeros(0, lane), 0.5, 1)
 
 
 def _variants() -> Steps:
-    yield "a long path", _long_path
+    yield "a long path", partial(_long_path, 1000)
+    yield "a long path of large capacities", partial(_long_path, 10**9)
+    yield "large tables", _large_tables
+    yield "searches", _searches
+    yield "OpenGM files", compile_reader
     for dtype in _TYPES:
         for labels, sites in ((2, 4 * COARSE_FROM), (4, 3000), (8, 3000), (16, 1000)):
             for weight in (20, 20.5):

@@ -218,6 +218,14 @@ def _match(
     return -1, at
 
 
+def compile_reader() -> None:
+    """Run the kernels on no factors at all, for `precompile`, which must not need h5py."""
+    stream, none = np.zeros(2, np.int64), np.zeros(0, np.int64)
+    _lay_out(EXPLICIT, none, none, none)
+    _tally(stream, 0, none.reshape(0, 1), none.reshape(0, 1, 2))
+    _match(stream, 0, 0, _Functions(0, 0, none, none, none), none, none.reshape(0, 1), none)
+
+
 def _undeclared(factor: int) -> FileError:
     return FileError(f"factor {factor} refers to a function that the header does not declare")
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
+from minergy.solvers.combilp.all_faces import tighten_all_faces
 from minergy.solvers.combilp.best_first import BestFirst
 from minergy.solvers.combilp.confinement import Confinement, TooLoose
 from minergy.solvers.combilp.persistency import remove_labels
@@ -21,7 +22,7 @@ HEAD_START = 400 * CALL
 
 def solve(piece: Piece, is_whole: bool = False) -> Work:
     """Work until the piece is finished. One that `is_whole` has not come from a confined search."""
-    yield from _in_order(piece, Piece.eliminate, Piece.relax)
+    yield from _in_order(piece, Piece.eliminate, Piece.relax, tighten_all_faces)
     if not piece.finished:
         stages = *[_confine] * is_whole, Piece.tighten, remove_labels, Piece.eliminate, _confine, _branch
         yield from _in_turns(

@@ -129,8 +129,13 @@ def short_cycles(clusters: ClusterTables, beliefs: Array, slack: float) -> Itera
     These can be inconsistent in ways that no single questions show.
     """
     tied, pairs = (clusters.per_choice(beliefs) <= slack).sum(axis=1) > 1, _open_pairs(clusters)
+    return triangles_and_squares(pairs[tied[pairs[:, 1:3]].all(axis=1), 1:3])
+
+
+def triangles_and_squares(edges: Array) -> Iterator[list[int]]:
+    """The sites around each cycle of three or four of these edges, from the lowest on."""
     neighbours: dict[int, set[int]] = defaultdict(set)
-    for p, q in pairs[tied[pairs[:, 1:3]].all(axis=1), 1:3].tolist():
+    for p, q in edges.tolist():
         neighbours[p].add(q)
         neighbours[q].add(p)
     for p in sorted(neighbours):

@@ -17,7 +17,7 @@ FEW_FACES = 64
 
 
 def tighten_all_faces(piece: Piece) -> Work:
-    """Pass messages on the living labels, until the later half of all rounds closes less than a tenth of the gap."""
+    """Pass messages on the living labels, until the bound is still."""
     alive = piece.alive.copy()
     if piece.cost == math.inf or len(piece.sizes) < FEW_FACES or not piece.counts(alive).all():
         return
@@ -29,11 +29,11 @@ def tighten_all_faces(piece: Piece) -> Work:
         cycles = yield from find_faces(len(variables), tables.scopes)
         if cycles is None or len(cycles.first) <= FEW_FACES:
             return
-        faces, gaps = Faces(tables, cycles, piece.run), [piece.gap]
+        faces, bounds = Faces(tables, cycles, piece.run), [piece.bound]
         yield from faces.load(piece.cost - constant + 1)
         labels = np.flatnonzero(alive & np.repeat(piece.counts(alive) > 1, piece.sizes))
         beliefs = np.where(alive, constant, np.inf)
-        while not piece.finished and (len(gaps) < 4 or gaps[len(gaps) // 2] - gaps[-1] > gaps[-1] / 10):
+        while not piece.finished and _is_rising(bounds, piece.gap):
             for _ in range(ROUND):
                 yield from faces.iterate()
                 piece.raise_bound(constant + faces.bound)
@@ -46,4 +46,11 @@ def tighten_all_faces(piece: Piece) -> Work:
             yield from piece.eliminate()
             if not piece.finished:
                 yield from piece._search_near(beliefs)
-            gaps.append(piece.gap)
+            bounds.append(piece.bound)
+        piece.support = piece.excess(beliefs) <= piece.gap / len(variables)
+        yield
+
+
+def _is_rising(bounds: list[float], gap: float) -> bool:
+    """Whether the last round, and the later half of all, have both closed a fair share of the gap."""
+    return len(bounds) < 3 or (bounds[-1] - bounds[-2] > gap / 1000 and bounds[-1] - bounds[len(bounds) // 2] > gap / 50)

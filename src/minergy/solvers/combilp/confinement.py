@@ -73,7 +73,7 @@ class Patch:
     @property
     def is_busy(self) -> bool:
         """Whether it has work left in this round."""
-        return not self._has_ended and self.piece.work < self.allowed
+        return not self._has_ended and self.piece.work < self.allowed and self.piece.support is None
 
     def advance(self) -> None:
         """Work until the next pause."""
@@ -253,9 +253,14 @@ class Confinement:
 
     def _take_answers(self) -> Work:
         """Keep what the pieces have gained in truth, and grow those whose gain was due to what they leave out."""
-        trial, ripe = self.labels.copy(), []
+        trial, ripe, doubts = self.labels.copy(), [], []
         for patch in self.patches:
             piece, present = patch.piece, patch.choices(self.labels)
+            if piece.support is not None and not piece.finished:
+                piece.support[piece.first[:-1] + present] = False
+                variables = patch.variables[owners(piece.first)]
+                doubts.append((patch, np.unique(variables[piece.support]), variables[piece.support & patch.mixed]))
+            piece.support = None
             if patch.is_stale or (gain := cost_of(piece.tables, present) - piece.cost) <= 0:
                 continue
             choices = piece.choices.copy()
@@ -273,6 +278,10 @@ class Confinement:
             if failed.any() or mixed.any():
                 self._grow(patch, changed[failed], changed[mixed])
                 yield
+        for patch, doubtful, mixed in doubts:
+            if not patch.is_stale and (len(mixed) or len(self._at_border(patch, doubtful))):
+                self._grow(patch, doubtful, mixed)
+                yield
 
     def keep_gains(self, trial: Array) -> None:
         """Take each connected set of changes that lowers the slack."""
@@ -289,13 +298,19 @@ class Confinement:
         self._term_slack[terms[gains[of_term]]] = joint[gains[of_term]]
         self.cost = float(self._site_slack.sum() + self._term_slack.sum())
 
+    def _at_border(self, patch: Patch, sites: Array) -> Array:
+        """Those of these sites that share a term with one outside the patch."""
+        outside = np.setdiff1d(self._around(sites), patch.sites, assume_unique=True)
+        return np.intersect1d(sites, self._around(outside), assume_unique=True)
+
     def _grow(self, patch: Patch, failed: Array, mixed: Array) -> None:
         """Lengthen the shortlists around classes that were chosen, and open rings of sites around failed changes."""
         patch.is_stale = True
-        near = self._around(mixed)
+        near = self._around(self._around(mixed))
         self._shortlist[near] = np.minimum(2 * self._shortlist[near], np.diff(self.slack.unary.first)[near])
-        reached, opened, before = failed, 0, -1
-        while opened < len(failed) and len(reached) > before and len(reached) < 8 * len(failed):
+        reached, opened, before = self._at_border(patch, failed), 0, -1
+        wanted = min(len(failed), 4 * len(reached))
+        while opened < wanted and len(reached) > before and len(reached) < 8 * len(failed):
             before, reached = len(reached), self._around(reached)
             opened = int(np.count_nonzero(~self._open[reached]))
         self._open[reached] = True

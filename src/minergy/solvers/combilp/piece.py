@@ -38,6 +38,7 @@ class Piece:
     bound : a lower bound on the optimum. It never falls.
     tolerance : the piece is finished when the bound is so near to the cost.
     alive : per label of each variable, false if some optimum does without it and all other such labels.
+    support : the labels that a converged relaxation mixes, if it has failed to finish the piece.
     work : about how many table entries have been visited.
     clusters : the tables of the relaxation, after `relax`.
     """
@@ -50,6 +51,7 @@ class Piece:
         self.entries = len(tables.unary.items) + len(tables.entries.items)
         self.cost, self.bound, self.work = cost_of(tables, choices), 0.0, 0.0
         self.alive = (tables.unary.items <= self.cost) & (tables.unary.items < np.inf)
+        self.support: Array | None = None
         self._loss = 0  # by how much the optimum on the living labels may be dearer
         self._rivals = len(self.sizes) / 4 + 10  # the labels that `_search_near` takes beside the best
         self._too_wide = math.inf, 0.0  # the labels that were alive when elimination last failed, and its limit

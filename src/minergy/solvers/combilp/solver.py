@@ -30,7 +30,7 @@ from minergy.solvers.moves.fusion import Fusion
 from minergy.solvers.search.open_sites import OpenSites
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 4000
-SETTLED, STILL = 0.5, 0.1
+SETTLED, STILL = 0.1, 0.02
 """The search starts once as many iterations again would close less than the first share of the gap. If it is slow,
 it starts again after those, until they would close less than the second."""
 SPARE_BITS = 9

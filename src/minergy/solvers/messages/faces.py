@@ -62,8 +62,8 @@ class Faces:
         edge_of, is_rising = np.searchsorted(keys[edges], sides[0] * count + sides[1]), corners < corners[following]
         turns = np.where(is_rising, [preceding, following], [following, preceding]).T.copy()
         last = [extreme.reduceat(edge_of, first[:-1])[owners(first)] for extreme in (np.maximum, np.minimum)]
-        places = starts(np.append(sizes[ends], areas[edge_of]))
-        self._memory.resize(16 * places[-1] + 8 * areas.sum() + 24 * areas.max() + 100 * (len(places) + sizes.sum()))
+        places, room = starts(np.append(sizes[ends], areas[edge_of])), int(sizes.max()) ** 2
+        self._memory.resize(16 * places[-1] + 8 * areas.sum() + 24 * room + 100 * (len(places) + sizes.sum()))
         limit = float(min(LIMIT, 2**60 // (len(places) + count)))
         self._unit = 2.0 ** max(-finest_shift(ceiling, int(limit) // HEADROOM), 0)
         yield
@@ -84,8 +84,8 @@ class Faces:
             np.zeros(places[-1]),
             places,
             limit,
-            np.zeros(3 * areas.max()),
-            int(areas.max()),
+            np.zeros(3 * room),
+            room,
         )
         self._earlier, self._beliefs = np.zeros(places[-1]), np.zeros_like(unary.items)
         self._plan(areas * (2 + np.bincount(edge_of, minlength=len(edges)) * (2 + np.sqrt(areas) / 6)) + 50)

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from benchmarks.checker import certificate, checked_bound, integer_programme
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of, starts
-from minergy.solvers.combilp import branch_and_bound, confinement, persistency, piece, solver, tree_search
+from minergy.solvers.combilp import all_faces, branch_and_bound, confinement, persistency, piece, solver, tree_search
 from minergy.solvers.combilp.best_first import BestFirst
 from minergy.solvers.combilp.confinement import Confinement
 from minergy.solvers.combilp.message_slack import MessageSlack
@@ -16,11 +17,10 @@ from minergy.solvers.combilp.piece import Piece
 from minergy.solvers.messages.trws import Relaxation
 from tests.brute_force import all_labellings, energies, optima, random_model
 from tests.frustrated import mixed
-from tests.solvers.combilp.checker import certificate, checked_bound, integer_programme
 from tests.solvers.test_promises import check_result
 
 
-@pytest.fixture(params=["with elimination", "in tables", "without elimination", "by branching"])
+@pytest.fixture(params=["with elimination", "in tables", "without elimination", "by branching", "with faces"])
 def variant(request, monkeypatch):
     """Elimination alone would solve every small piece."""
 
@@ -29,6 +29,9 @@ def variant(request, monkeypatch):
 
     if request.param != "in tables":
         monkeypatch.setattr(solver, "TINY", 0)
+    if request.param == "with faces":
+        monkeypatch.setattr(all_faces, "FEW_FACES", 1)
+        monkeypatch.setattr(all_faces, "ROUND", 2)
     if request.param == "by branching":
         monkeypatch.setattr(tree_search.TreeSearch, "steps", refuse)
     if request.param != "with elimination":
@@ -133,7 +136,7 @@ def test_branching_alone_is_exact_and_its_bound_is_true_at_every_node(variant):
 
 @pytest.mark.parametrize("patience", [1e-4, 2])
 def test_tree_search_alone_is_exact_and_its_bound_is_always_true(monkeypatch, patience):
-    for name in ("eliminate", "_search_near"):
+    for name in ("eliminate", "search_near"):
         monkeypatch.setattr(Piece, name, lambda *_: iter(()))
     for name, value in (("FIRST_BITS", 2), ("PATIENCE", patience)):
         monkeypatch.setattr(tree_search, name, value)
@@ -150,7 +153,7 @@ def test_tree_search_alone_is_exact_and_its_bound_is_always_true(monkeypatch, pa
 
 def test_persistency_keeps_an_optimum_and_removes_more_than_the_gap_does(monkeypatch):
     monkeypatch.setattr(Piece, "eliminate", lambda _: iter(()))
-    monkeypatch.setattr(Piece, "_search_near", lambda *_: iter(()))
+    monkeypatch.setattr(Piece, "search_near", lambda *_: iter(()))
     removed = 0
     for seed in range(120):
         part, rows, costs = as_piece(frustrated(seed, edges=13), seed)
@@ -177,11 +180,33 @@ def test_hundreds_of_sites_agree_with_highs_and_with_the_checker():
         assert (result.status, result.energy, result.bound) == ("optimal", best, best)
         slack, search = confined(model, mg.minimize(model, mg.Trws(30)).labels, 30)
         finish(search.rounds())
-        *messages, pieces = certificate(slack, search)
+        *messages, pieces = certificate(slack, search.patches)
         alone, together = (math.ceil(checked_bound(model, best, *messages, some) - 1e-6) for some in ([], pieces))
         assert together == best
         gains.append(together - alone)
     assert max(gains) > 0
+
+
+def test_a_picture_with_many_tied_labels_is_proven_by_its_faces(monkeypatch):
+    monkeypatch.setattr(branch_and_bound, "_in_turns", lambda *_: pytest.fail("the faces were not enough"))
+    rng, grid = np.random.default_rng(1), mg.Grid((12, 12))
+    model = mg.Model(grid, 30 * (rng.random((12, 12, 6)) > 0.25), mg.Potts(), np.full(grid.edge_shape, 9))
+    result = mg.minimize(model, "combilp")
+    assert (result.status, result.energy) == ("optimal", highs_optimum(model))
+    assert mg.minimize(model, "trws").bound < result.energy
+
+
+def test_momentum_carries_costs_across_a_flat_region_and_gives_true_bounds():
+    unary = np.zeros((40, 80, 3), int)
+    unary[:, 0, 1:] = unary[:, -1, :2] = 1000
+    weights = np.random.default_rng(0).integers(1, 30, (2, 40, 80))
+    model = mg.Model(mg.Grid((40, 80)), unary, mg.Potts(), weights)
+    best = mg.minimize(mg.Model(model.topology, unary[..., ::2], weights=weights)).energy
+    plain, quick = Relaxation(model, Run(1)), Relaxation(model, Run(1))
+    finish(quick._accelerate())
+    for relaxation in (plain, quick):
+        finish(relaxation.iterate(60))
+    assert 0 <= best - quick.bound < (best - plain.bound) / 10
 
 
 def test_hundreds_of_sites_agree_with_toulbar2(tmp_path):

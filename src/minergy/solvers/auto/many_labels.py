@@ -19,12 +19,11 @@ from minergy.solvers.auto.searches import (
 from minergy.solvers.base import Steps
 from minergy.solvers.bit_codes.solver import BitCodes
 from minergy.solvers.combilp.solver import suits_tables
-from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.layered.solver import Layered
 from minergy.solvers.layered.windows import Windows
 from minergy.solvers.messages.trws import Relaxation, Trws
 from minergy.solvers.moves.expansion import Expansion, ExpansionShrink
-from minergy.solvers.moves.fusion import Fusion
+from minergy.solvers.moves.polish import polish_and_fuse
 from minergy.solvers.multicut.potts import is_multicut, potts_steps
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 8, 250
@@ -134,20 +133,10 @@ def _messages_and_moves(portfolio: Portfolio, relaxation: Relaxation, prover: Pr
         yield _messages(portfolio, relaxation, relaxation.iterations // 3)
         if portfolio.is_small and portfolio.energy - portfolio.bound < NARROW_GAP * portfolio.scale:
             yield prover.turn(0.002)
-        yield _polish_and_fuse(portfolio, relaxation)
+        yield polish_and_fuse(portfolio.narrowed, relaxation.labels, portfolio.labels, portfolio.run)
         is_futile = relaxation.iterations >= 128 or 4 * _expected_rise(relaxation) < portfolio.excess
         if (is_futile and not portfolio.is_patient) or relaxation.iterations == before:
             return
-
-
-def _polish_and_fuse(portfolio: Portfolio, relaxation: Relaxation) -> Steps:
-    """Local optima from different starts are right in different places, and fusion takes the better of each."""
-    if relaxation.labels is None or portfolio.model.terms or Expansion().obstacle(portfolio.narrowed):
-        return
-    rivals, polished = [] if portfolio.labels is None else [portfolio.labels], Incumbent(portfolio.model)
-    yield from polished.follow(portfolio.run(Expansion(cycles=2), start=relaxation.labels))
-    proposal = relaxation.labels if polished.labels is None else polished.labels
-    yield from portfolio.run(Fusion(proposals=[*rivals, proposal]))
 
 
 def _close_the_gap(portfolio: Portfolio, relaxation: Relaxation, prover: Prover) -> Plan:

@@ -45,7 +45,7 @@ def tighten_all_faces(piece: Piece) -> Work:
             piece.alive &= beliefs <= piece.cost
             yield from piece.eliminate()
             if not piece.finished:
-                yield from piece._search_near(beliefs)
+                yield from piece.search_near(beliefs)
             bounds.append(piece.bound)
         piece.support = piece.excess(beliefs) <= piece.gap / len(variables)
         yield
@@ -53,4 +53,6 @@ def tighten_all_faces(piece: Piece) -> Work:
 
 def _is_rising(bounds: list[float], gap: float) -> bool:
     """Whether the last round, and the later half of all, have both closed a fair share of the gap."""
-    return len(bounds) < 3 or (bounds[-1] - bounds[-2] > gap / 1000 and bounds[-1] - bounds[len(bounds) // 2] > gap / 50)
+    return len(bounds) < 3 or (
+        bounds[-1] - bounds[-2] > gap / 1000 and bounds[-1] - bounds[len(bounds) // 2] > gap / 50
+    )

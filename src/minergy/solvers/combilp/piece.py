@@ -53,7 +53,7 @@ class Piece:
         self.alive = (tables.unary.items <= self.cost) & (tables.unary.items < np.inf)
         self.support: Array | None = None
         self._loss = 0  # by how much the optimum on the living labels may be dearer
-        self._rivals = len(self.sizes) / 4 + 10  # the labels that `_search_near` takes beside the best
+        self._rivals = len(self.sizes) / 4 + 10  # the labels that `search_near` takes beside the best
         self._too_wide = math.inf, 0.0  # the labels that were alive when elimination last failed, and its limit
 
     @property
@@ -199,10 +199,10 @@ class Piece:
         yield
         yield from self.eliminate()
         if not self.finished:
-            yield from self._search_near(beliefs)
+            yield from self.search_near(beliefs)
         return beliefs
 
-    def _search_near(self, beliefs: Array) -> Work:
+    def search_near(self, beliefs: Array) -> Work:
         """Eliminate on the best labelling and the labels of lowest belief, as many as one round's work allows."""
         excess, present = self.excess(beliefs), self.first[:-1] + self.choices
         excess[present] = FORBIDDEN

@@ -21,12 +21,11 @@ from minergy.solvers.combilp.confinement import Confinement
 from minergy.solvers.combilp.message_slack import MessageSlack
 from minergy.solvers.combilp.piece import Piece
 from minergy.solvers.common import is_negligible, largest_cost, overflow_obstacle
-from minergy.solvers.incumbent import Incumbent, best_of
+from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.messages.clusters import Clusters
 from minergy.solvers.messages.srmp import FORBIDDEN
 from minergy.solvers.messages.trws import Relaxation, TrwsMessages
-from minergy.solvers.moves.expansion import Expansion
-from minergy.solvers.moves.fusion import Fusion
+from minergy.solvers.moves.polish import polish_and_fuse
 from minergy.solvers.search.open_sites import OpenSites
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 4000
@@ -76,12 +75,14 @@ class Proof:
     ----------
     best : the best labels and bound so far. Better labels may be put in after a pause.
     work : about how many table entries the search has visited.
+    search : the latest confined search, whose slack and pieces are the certificate of its bound.
     """
 
     def __init__(self, relaxation: Relaxation, init: Array | None) -> None:
         self.relaxation, self.model, self.run = relaxation, relaxation.model, relaxation.run
         self.best, self.work = Incumbent(self.model, init), 0.0
-        self._moved_at = relaxation.iterations
+        self.search: Confinement | None = None
+        self._moved_at, self._polished = relaxation.iterations, init
         self._certain: Array = np.array(-1)  # flat labels that every optimum has, and -1 elsewhere
 
     def steps(self) -> Steps:
@@ -116,22 +117,19 @@ class Proof:
             least = 2 * relaxation.iterations
 
     def _iterate(self) -> Steps:
-        """Some iterations, and better labels whenever their number has doubled."""
+        """Some iterations, and better labels whenever their number has doubled and they have read off new ones."""
         relaxation = self.relaxation
         yield from relaxation.iterate(relaxation.iterations // 3 + 4)
-        if relaxation.iterations >= max(2 * self._moved_at, FIRST_ITERATIONS) and not self.best.optimal:
-            self._moved_at = relaxation.iterations
-            yield from (step and step._replace(solver=None) for step in self._polish())
+        is_due = relaxation.iterations >= max(2 * self._moved_at, FIRST_ITERATIONS) and not self.best.optimal
+        if is_due and relaxation.labels is not self._polished:
+            self._moved_at, self._polished = relaxation.iterations, relaxation.labels
+            yield from polish_and_fuse(self.model, relaxation.labels, self.best.labels, self._move)
 
-    def _polish(self) -> Steps:
-        """Expansion from the relaxation's own labels is right in other places than the best, so the two are fused."""
-        model, labels = self.model, self.relaxation.labels
-        if labels is None or self.best.labels is None or Expansion().obstacle(model):
-            return
-        job = Job(labels.astype(np.int32), 0, self.run)
-        polished = yield from best_of(model, Expansion(cycles=2).steps(model, job))
-        if polished.labels is not None and not (fusion := Fusion(proposals=[polished.labels])).obstacle(model):
-            yield from fusion.steps(model, job._replace(init=self.best.labels.astype(np.int32)))
+    def _move(self, solver: Solver, start: Array | None = None) -> Steps:
+        labels = self.best.labels if start is None else start
+        if labels is not None and not solver.obstacle(self.model):
+            for step in solver.steps(self.model, Job(labels.astype(np.int32), 0, self.run)):
+                yield step and step._replace(solver=None)
 
     def _is_rising(self, share: float) -> bool:
         """Whether as many iterations again would close this share of the gap, or add a tenth to their gains."""

@@ -362,6 +362,8 @@ class Relaxation(Ascent):
         if not self._may_refine or not isinstance(self._state, TrwsMessages):
             return None
         rounded = self._state.rounded
+        if self._accelerated is not None and rounded.bits < 32:  # momentum adds up moves that 16 bits round away
+            return 32, rounded.ceiling
         gains_are_noise = self.gain < NOISE * self.model.topology.size / rounded.scale
         if rounded.bits < 64 and gains_are_noise and min(self.gap, self.rise) < 8 * rounded.error:
             return 2 * rounded.bits, rounded.ceiling

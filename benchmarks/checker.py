@@ -1,22 +1,41 @@
 """A second opinion on a proof: the bound that follows from its shifts and pieces, by plain NumPy and HiGHS.
 
-It shares no code with the solver. Whatever the shifts, pieces and classes are, the number that it returns is a bound.
+`checked_bound` shares no code with the solver. Whatever the shifts, pieces and classes are, it returns a bound.
 """
 
+import math
 from fractions import Fraction
 
 import numpy as np
 from scipy import optimize, sparse
 
+from minergy._finish import finish
+from minergy._run import Run
+from minergy.solvers.combilp.message_slack import MessageSlack
+from minergy.solvers.combilp.solver import Proof
+from minergy.solvers.messages.trws import Relaxation
 
-def certificate(slack, search):
+
+def certified_bound(model):
+    """Let `combilp` prove a model, and return the bound that its certificate gives."""
+    proof = Proof(relaxation := Relaxation(model, Run(1), spare=math.inf), None)
+    next(None for _ in proof.steps() if proof.best.optimal)
+    if model.rounded_up(relaxation.bound) >= proof.best.energy:
+        slack, patches = MessageSlack(relaxation.state), []
+        finish(slack.load(proof.best.labels.ravel().astype(np.int64), proof.best.energy))
+    else:
+        slack, patches = proof.search.slack, proof.search.patches
+    return math.ceil(checked_bound(model, proof.best.energy, *certificate(slack, patches)) - 1e-6)
+
+
+def certificate(slack, patches):
     """From a confined search: the scale, each edge's slot, ends and shifts, and each piece's classes by site."""
     edges, terms = slack._edges, slack._shifts
     early, late = (np.floor(x[edges.numbers] * np.float64(slack._shift_unit * slack.scale)) for x in terms)
     flipped = edges.flipped[:, None]
     shifts = np.where(flipped, late, early).astype(np.int64), np.where(flipped, early, late).astype(np.int64)
     pieces = []
-    for patch in search.patches:
+    for patch in patches:
         classes = dict(zip(patch.variables.tolist(), patch.classes.items.reshape(-1, early.shape[1]), strict=True))
         pieces.append({p: classes.get(p, np.zeros(early.shape[1], int)) for p in patch.sites.tolist()})
     return int(slack.scale), edges.slots, shifts, pieces
@@ -89,5 +108,5 @@ def integer_programme(own, joint):
         constraints=optimize.LinearConstraint(sparse.csr_array((values, (i, j))), sums, sums),
         integrality=np.arange(len(costs)) < whole,
         bounds=optimize.Bounds(0, costs < np.inf),
-        options={"mip_rel_gap": 0, "time_limit": 60},
+        options={"mip_rel_gap": 0, "time_limit": 300},
     )

@@ -187,13 +187,14 @@ def test_hundreds_of_sites_agree_with_highs_and_with_the_checker():
     assert max(gains) > 0
 
 
-def test_a_picture_with_many_tied_labels_is_proven_by_its_faces(monkeypatch):
+def test_frustrated_squares_are_closed_by_the_faces_alone(monkeypatch):
+    monkeypatch.setattr(solver, "TINY", math.inf)
+    monkeypatch.setattr(piece, "choose_order", lambda *_: iter(()))
     monkeypatch.setattr(branch_and_bound, "_in_turns", lambda *_: pytest.fail("the faces were not enough"))
-    rng, grid = np.random.default_rng(1), mg.Grid((12, 12))
-    model = mg.Model(grid, 30 * (rng.random((12, 12, 6)) > 0.25), mg.Potts(), np.full(grid.edge_shape, 9))
-    result = mg.minimize(model, "combilp")
-    assert (result.status, result.energy) == ("optimal", highs_optimum(model))
-    assert mg.minimize(model, "trws").bound < result.energy
+    for model in (glassy(3, 14), glassy(0, 20)):
+        result = mg.minimize(model, "combilp")
+        assert (result.status, result.energy) == ("optimal", highs_optimum(model))
+        assert mg.minimize(model, "trws").bound < result.energy
 
 
 def test_momentum_carries_costs_across_a_flat_region_and_gives_true_bounds():

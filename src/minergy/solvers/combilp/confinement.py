@@ -31,6 +31,8 @@ SHORTLIST = 3
 """The labels that an open site has at first, beside its present one and the class of all others."""
 TURN = 500
 """The work that a piece gets in one round, per entry of its tables."""
+LEAK = 0.05
+"""A piece grows unsolved if this share of what its relaxation mixes are merged labels, or sites at its border."""
 SLICE, BATCH = 40 * CALL, 8
 """The work of one piece between two pauses, and the least number of pieces that take turns in that time."""
 
@@ -279,7 +281,7 @@ class Confinement:
                 self._grow(patch, changed[failed], changed[mixed])
                 yield
         for patch, doubtful, mixed in doubts:
-            if not patch.is_stale and (len(mixed) or len(self._at_border(patch, doubtful))):
+            if not patch.is_stale and len(mixed) + len(self._at_border(patch, doubtful)) > LEAK * len(doubtful):
                 self._grow(patch, doubtful, mixed)
                 yield
 

@@ -27,7 +27,9 @@ def find_faces(count: int, scopes: Lists) -> Generator[None, None, Lists | None]
     """The sites around each triangle and square; None if the graph is dense, or has tables over more than two."""
     if (np.diff(scopes.first) != 2).any() or np.bincount(scopes.items, minlength=count).max() > MOST_NEIGHBOURS:
         return None
-    cycles, lengths, sites = triangles_and_squares(scopes.items.reshape(-1, 2)), [], []
+    cycles = triangles_and_squares(scopes.items.reshape(-1, 2))
+    lengths: list[int] = []
+    sites: list[int] = []
     while some := list(islice(cycles, 4096)):
         lengths += map(len, some)
         sites += [site for cycle in some for site in cycle]
@@ -133,4 +135,5 @@ class Faces:
         for items in self._slices:
             decode(self.g, items, choices)
             yield
-        return np.minimum(choices, self._sizes - 1)
+        np.minimum(choices, self._sizes - 1, out=choices)
+        return choices

@@ -141,6 +141,15 @@ def weighted_csp(rng):
     return _as_file([labels] * count, list(zip(pairs, tables, strict=True)))
 
 
+def frequencies(rng):
+    """Radio links, as in CELAR: some pairs need frequencies that are far apart, or else pay by their priority."""
+    count, channels = rng.integers(14, 30), np.sort(rng.choice(100, rng.integers(20, 45), replace=False))
+    places, apart, factors = rng.random((count, 2)), np.abs(channels[:, None] - channels), []
+    for p, q in np.argwhere(np.triu(np.linalg.norm(places[:, None] - places, axis=2) < 0.33, 1)):
+        factors.append(([p, q], (apart <= rng.integers(5, 40)) * rng.choice([0.1, 1, 10])))
+    return _as_file([len(channels)] * count, factors)
+
+
 def resampled(name):
     """A family from a real file: its variables in another order, with noise on their own costs."""
 
@@ -157,10 +166,8 @@ def resampled(name):
     return draw
 
 
-FAMILIES = {
-    family.__name__: family
-    for family in (pedigree, side_chains, spin_glass, noisy_or, grid_network, two_layers, scheduling, weighted_csp)
-} | {
+_DRAWN = pedigree, side_chains, spin_glass, noisy_or, grid_network, two_layers, scheduling, weighted_csp, frequencies
+FAMILIES = {family.__name__: family for family in _DRAWN} | {
     "linkage": resampled("linkage_16.uai"),
     "protein": resampled("pdb1i24.uai.gz"),
     "detection": resampled("ObjectDetection_12.uai"),

@@ -1,15 +1,26 @@
-"""Plain `minimize` on one thread: beside bkgco's expansion and toulbar2, and against the best energies known."""
+"""Plain `minimize` on one thread: beside bkgco's expansion and toulbar2, and against the best energies known.
+
+`python -m benchmarks.suites.auto pedigree1.uai side_chains:7` races toulbar2 on some files or seeded families alone.
+"""
 
 import json
-from time import perf_counter
+import sys
+import tempfile
+from statistics import mean
+from time import perf_counter, process_time
+
+import numpy as np
 
 import minergy as mg
 from benchmarks import middlebury
+from benchmarks.factor_problems import FAMILIES
 from benchmarks.harness import DATA, Table, duration, mean_times, race, times
 from benchmarks.suites.exact import stereo as motorcycle
 from benchmarks.suites.moves import stereo, volume
 
 REFERENCE = json.loads((DATA / "reference.json").read_text())
+FILES = {path.name: path for path in sorted([*DATA.glob("uai/*"), *DATA.glob("opengm/*.h5")]) if path.suffix != ".evid"}
+LIMIT, UNTUNED_SEEDS = 10, (100, 101)
 
 
 def _percent(fraction):
@@ -47,33 +58,55 @@ def _pictures():
     return table
 
 
+def _processor_time(prepare):
+    """The answer and the time of the call that `prepare` makes. A quick one is repeated, as that clock is coarse."""
+    wall, spent = [], []
+    while len(wall) < 5 and sum(spent) < 0.3:
+        call, start, before = prepare(), perf_counter(), process_time()
+        answer = call()
+        wall.append(perf_counter() - start), spent.append(process_time() - before)
+    return answer, min(wall) if mean(spent) < 0.02 else min(*wall, mean(spent))
+
+
+def _ours(model):
+    def solve():
+        stop = process_time() + LIMIT  # toulbar2's limit is on processor time too
+        return mg.minimize(
+            model, tolerance=0, time_limit=100 * LIMIT, threads=1, callback=lambda _: process_time() > stop
+        )
+
+    return _processor_time(lambda: solve)
+
+
 def _toulbar2(model):
     """The peer's energy and seconds, reading left out, on the file as minergy rewrites it, evidence included."""
-    import tempfile
-
     import pytoulbar2
+
+    def prepare():
+        peer = pytoulbar2.CFN(resolution=7)
+        peer.Read(f"{folder}/model.uai")
+        return lambda: peer.Solve(timeLimit=LIMIT)
 
     with tempfile.TemporaryDirectory() as folder:
         mg.write(f"{folder}/model.uai", model)
-        peer = pytoulbar2.CFN(resolution=7)
-        peer.Read(f"{folder}/model.uai")
-        start, answer = perf_counter(), peer.Solve(timeLimit=10)
-    return model.energy(answer[0]) if answer else float("inf"), perf_counter() - start
+        answer, seconds = _processor_time(prepare)
+    return model.energy(answer[0]) if answer else float("inf"), seconds
 
 
-def _model_files():
-    columns = ["File", "Energy", "Status", "Time", "toulbar2's energy", "Its time"]
-    table, ratios = Table("Model files, with tolerance 0 and 10 s", columns), []
-    for path in sorted([*DATA.glob("uai/*"), *DATA.glob("opengm/inpainting*")]):
-        if path.suffix != ".evid":
-            model = mg.read(path)
-            mg.minimize(model, tolerance=0, time_limit=0.3)  # this loads the kernels
-            (result, ours), (energy, theirs) = _timed(model, tolerance=0, time_limit=10), _toulbar2(model)
-            assert result.bound <= energy + 1e-6
-            ratios += [theirs / ours] * (theirs < 9)
-            cells = f"{result.energy:.4f}", result.status, duration(ours), f"{energy:.4f}", duration(theirs)
-            table.add(path.name, *cells)
-    table.add("speed-up where toulbar2 proves", "", "", mean_times(ratios))
+def _beside_toulbar2(title, names):
+    columns = ["Model", "Energy", "Status", "Time", "toulbar2's energy", "Its time"]
+    table, ratios = Table(f"{title}, with tolerance 0 and {LIMIT} s of processor time", columns), []
+    for name in names:
+        family, _, seed = name.partition(":")
+        model = FAMILIES[family](np.random.default_rng(int(seed))) if seed else mg.read(FILES[name])
+        mg.minimize(model, tolerance=0, time_limit=0.3)  # this loads the kernels
+        (result, ours), (energy, theirs) = _ours(model), _toulbar2(model)
+        assert result.bound <= energy + 1e-6
+        if theirs < 0.9 * LIMIT:
+            assert result.energy >= energy - 1e-4
+            ratios.append(theirs / ours)
+        table.add(name, f"{result.energy:.4f}", result.status, duration(ours), f"{energy:.4f}", duration(theirs))
+    table.add(f"speed-up on the {len(ratios)} that toulbar2 proves", "", "", mean_times(ratios) if ratios else "")
     return table
 
 
@@ -102,5 +135,10 @@ def _binary_files():
 def tables():
     yield _defaults()
     yield _pictures()
-    yield _model_files()
+    yield _beside_toulbar2("Model files", FILES)
+    yield _beside_toulbar2("Drawn models", [f"{family}:{seed}" for family in FAMILIES for seed in UNTUNED_SEEDS])
     yield _binary_files()
+
+
+if __name__ == "__main__":
+    print(_beside_toulbar2("Chosen models", sys.argv[1:] or FILES))

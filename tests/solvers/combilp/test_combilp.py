@@ -9,7 +9,7 @@ from benchmarks.checker import certificate, checked_bound, integer_programme
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of, starts
-from minergy.solvers.combilp import all_faces, branch_and_bound, confinement, persistency, piece, solver, tree_search
+from minergy.solvers.combilp import all_faces, branch_and_bound, confinement, deepening, persistency, piece, solver
 from minergy.solvers.combilp.best_first import BestFirst
 from minergy.solvers.combilp.confinement import Confinement
 from minergy.solvers.combilp.message_slack import MessageSlack
@@ -33,9 +33,11 @@ def variant(request, monkeypatch):
         monkeypatch.setattr(all_faces, "FEW_FACES", 1)
         monkeypatch.setattr(all_faces, "ROUND", 2)
     if request.param == "by branching":
-        monkeypatch.setattr(tree_search.TreeSearch, "steps", refuse)
+        monkeypatch.setattr(deepening.Deepening, "steps", refuse)
     if request.param != "with elimination":
-        monkeypatch.setattr(tree_search, "FIRST_BITS", 2)
+        monkeypatch.setattr(deepening, "FIRST_BITS", 2)
+        monkeypatch.setattr(branch_and_bound, "MANY_LABELS", 2)
+        monkeypatch.setattr(branch_and_bound, "HEAD_START", 0)
         monkeypatch.setattr(piece, "choose_order", refuse)
         monkeypatch.setattr(piece, "ROUND", 1)
         monkeypatch.setattr(confinement, "SHORTLIST", 1)
@@ -134,18 +136,20 @@ def test_branching_alone_is_exact_and_its_bound_is_true_at_every_node(variant):
     assert nodes > 100 or piece.ROUND > 1
 
 
-@pytest.mark.parametrize("patience", [1e-4, 2])
-def test_tree_search_alone_is_exact_and_its_bound_is_always_true(monkeypatch, patience):
+@pytest.mark.parametrize(
+    ("search", "patience"), [(deepening.TreeSearch, 1e-4), (deepening.TreeSearch, 2), (deepening.PairSearch, 2)]
+)
+def test_each_compiled_search_alone_is_exact_and_its_bound_is_always_true(monkeypatch, search, patience):
     for name in ("eliminate", "search_near"):
         monkeypatch.setattr(Piece, name, lambda *_: iter(()))
     for name, value in (("FIRST_BITS", 2), ("PATIENCE", patience)):
-        monkeypatch.setattr(tree_search, name, value)
+        monkeypatch.setattr(deepening, name, value)
     searched = 0
     for seed in range(60):
         part, _, costs = as_piece(frustrated(seed), seed)
         finish(part.relax())
         searched += not part.finished
-        for _ in () if part.finished else tree_search.TreeSearch(part, is_whole=True).steps():
+        for _ in () if part.finished else search(part, is_whole=True).steps():
             assert part.bound <= costs.min()
         assert (part.finished, part.cost) == (True, costs.min())
     assert searched > 30

@@ -4,26 +4,11 @@ import numpy as np
 import pytest
 
 from minergy._finish import finish
-from minergy.model.factor_graph.scopes import as_lists
-from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of, join, starts
+from minergy.model.factor_graph.tables import cost_of
 from minergy.solvers.search import and_or, mini_buckets
 from minergy.solvers.search.and_or import AndOr, make_tree
 from minergy.solvers.search.mini_buckets import lay_out, pass_messages
-
-
-def random_tables(seed, unit=1):
-    """Tables over two or three variables, with ties and by turns inf, and the cost of every labelling."""
-    rng = np.random.default_rng(seed)
-    sizes = rng.integers(2, 4, rng.integers(3, 11))
-    scopes = [sorted(rng.permutation(len(sizes))[: rng.integers(2, 4)]) for _ in range(rng.integers(3 * len(sizes)))]
-    own, joint, costs = [], [], np.zeros(sizes)
-    for scope in [[v] for v in range(len(sizes))] + scopes:
-        table = rng.integers(0, 6, sizes[scope]) * unit + rng.integers(0, 2, sizes[scope])
-        table = np.where(rng.random(table.shape) < 0.08 * (seed % 3), np.inf, table)
-        (own if len(scope) == 1 else joint).append(table.ravel())
-        costs += table.reshape([size if v in scope else 1 for v, size in enumerate(sizes)])
-    unary, entries = (Lists(starts(join([[len(x) for x in part]])), join(part, float)) for part in (own, joint))
-    return FactorGraph(unary, as_lists(scopes), entries), costs
+from tests.solvers.search.tables import random_tables
 
 
 def prepared(tables, bits, ceiling, slots=64, loss=0):

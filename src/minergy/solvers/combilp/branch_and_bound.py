@@ -1,23 +1,27 @@
-"""The exact solver for one piece: elimination and message passing, and then two searches in turns.
+"""The exact solver for one piece: elimination and message passing, and then several searches in turns.
 
-One is AND/OR search, which suits graphs of moderate width. The other suits a relaxation that is nearly tight: it adds
-cycles, confines the search once more, and then branches with messages at every node.
+AND/OR search suits graphs of moderate width, and soft consistency suits many labels. The last suits a relaxation that
+is nearly tight: it adds cycles, confines the search once more, and then branches with messages at every node.
 """
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
 from minergy.solvers.combilp.all_faces import tighten_all_faces
 from minergy.solvers.combilp.best_first import BestFirst
 from minergy.solvers.combilp.confinement import Confinement, TooLoose
+from minergy.solvers.combilp.deepening import PairSearch, TreeSearch
 from minergy.solvers.combilp.persistency import remove_labels
 from minergy.solvers.combilp.piece import CALL, Piece, Work
 from minergy.solvers.combilp.slack import TableSlack
-from minergy.solvers.combilp.tree_search import TreeSearch
 
 HEAD_START = 400 * CALL
-"""AND/OR search gets so much work on a whole model before the other begins, since it mostly needs no more."""
+"""On a whole model, a compiled search gets so much work before the stages go on, since it mostly needs no more."""
+MANY_LABELS = 4
+"""With fewer to a variable, AND/OR search is faster than soft consistency."""
 
 
 def solve(piece: Piece, is_whole: bool = False) -> Work:
@@ -25,9 +29,18 @@ def solve(piece: Piece, is_whole: bool = False) -> Work:
     yield from _in_order(piece, Piece.eliminate, Piece.relax, tighten_all_faces)
     if not piece.finished:
         stages = *[_confine] * is_whole, Piece.tighten, remove_labels, Piece.eliminate, _confine, _branch
-        yield from _in_turns(
-            piece, TreeSearch(piece, is_whole).steps(), _in_order(piece, *stages), HEAD_START * is_whole
-        )
+        yield from _in_turns(piece, _compiled_searches(piece, is_whole) | {_in_order(piece, *stages): 0})
+
+
+def _compiled_searches(piece: Piece, is_whole: bool) -> dict[Work, float]:
+    """Those that suit the piece, each with its head start. They have taken their copies of the relaxation."""
+    searches: dict[Work, float] = {TreeSearch(piece, is_whole).steps(): HEAD_START * is_whole}
+    counts, is_pairwise = piece.counts(piece.alive), np.diff(piece.clusters.scopes.lists.first).max() <= 2
+    if is_pairwise and counts[counts > 1].sum() > MANY_LABELS * np.count_nonzero(counts > 1):
+        searches[PairSearch(piece, is_whole).steps()] = HEAD_START * is_whole
+    for search in searches:
+        next(search, None)
+    return searches
 
 
 def _in_order(piece: Piece, *stages: Callable[[Piece], Work]) -> Work:
@@ -36,9 +49,9 @@ def _in_order(piece: Piece, *stages: Callable[[Piece], Work]) -> Work:
             yield from stage(piece)
 
 
-def _in_turns(piece: Piece, first: Work, second: Work, head_start: float) -> Work:
+def _in_turns(piece: Piece, head_starts: dict[Work, float]) -> Work:
     """Share the work equally. Which search suits a piece cannot be told beforehand."""
-    spent = {first: -head_start, second: 0.0}
+    spent = {search: -work for search, work in head_starts.items()}
     while spent and not piece.finished:
         search, before = min(spent, key=spent.__getitem__), piece.work
         if next(search, True):

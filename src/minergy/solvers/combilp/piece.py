@@ -160,7 +160,7 @@ class Piece:
             bounds.append(self.bound)
             # Poor labels make the gap wide, so the gains must also have fallen off.
             gain, rise = bounds[-1] - bounds[-2], bounds[-1] - bounds[1]
-            if gain <= self.gap / 200 or (gain <= self.gap / 10 and gain * len(bounds) <= rise / 2):
+            if gain <= self.gap / 30 or (gain <= self.gap / 10 and gain * len(bounds) <= rise / 2):
                 return
 
     def tighten(self) -> Work:

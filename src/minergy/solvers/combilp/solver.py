@@ -88,7 +88,7 @@ class Proof:
     def steps(self) -> Steps:
         """Go on until the best labels are optimal."""
         model, best, before = self.model, self.best, None
-        if not suits_tables(model) and math.prod(model.topology.edge_shape) * (model.n_labels**2 + 32) > TINY:
+        if not suits_tables(model) and not _is_tiny(model):
             yield from best.follow(self._by_messages())
             if best.energy < math.inf and math.prod(model.topology.edge_shape) * model.n_labels**2 > FEW_ENTRIES:
                 return
@@ -218,6 +218,12 @@ class Proof:
         is_fine = best.energy == before and error * scale <= model.precision * cost and not self._must_be_exact()
         if is_exact or (is_fine and is_negligible(error, model, best.labels, best.energy)):
             yield Step(best.labels, best.energy, optimal=True)
+
+
+def _is_tiny(model: Model) -> bool:
+    """Whether to search the whole at once. With very few sites, one piece would soon cover them all."""
+    entries = math.prod(model.topology.edge_shape) * (model.n_labels**2 + 32)
+    return entries <= TINY * (32 if model.topology.size <= 128 else 1)
 
 
 def suits_tables(model: Model) -> bool:

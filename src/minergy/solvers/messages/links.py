@@ -16,6 +16,7 @@ from minergy.model.factor_graph.tables import Lists, join, owners, ragged, subli
 from minergy.solvers.messages.srmp import Hierarchy
 
 Scope = tuple[int, ...]
+LONG_ROW = 6
 
 
 def inner_pairs(scopes: Lists) -> tuple[Array, Array, Lists]:
@@ -24,6 +25,15 @@ def inner_pairs(scopes: Lists) -> tuple[Array, Array, Lists]:
     later = np.maximum(np.repeat(np.where(orders > 2, scopes.first[1:], 0), orders) - places - 1, 0)
     left, right = np.repeat(places, later), ragged(places + 1, later)
     return left, right, Lists(2 * np.arange(len(left) + 1), scopes.items[np.stack([left, right], axis=1).ravel()])
+
+
+def _row_length(shape: Scope, axes: Scope) -> int:
+    """An entry of `Hierarchy.rows`, for a child on these two axes, which may be the same."""
+    low, high = axes
+    if high - low > 1:
+        return 0
+    length = math.prod(shape[low:]) if high == len(shape) - 1 else -math.prod(shape[high + 1 :]) * (low == 0)
+    return length if abs(length) >= LONG_ROW else 0
 
 
 class Links:
@@ -36,7 +46,7 @@ class Links:
 
     def __init__(self, scopes: Scopes, sizes: Array) -> None:
         self.scopes, self.sizes, self._shapes = scopes, sizes, Scopes()
-        self._links = [np.empty((3, 0), np.int64)]
+        self._links = [np.empty((4, 0), np.int64)]
         self._maps: list[Array] = [np.empty(0, np.uint32)]
         self._projections: dict[tuple[Scope, Scope], int] = {}
         self.mapped, self._linked = 0, len(sizes)
@@ -49,7 +59,7 @@ class Links:
         self._linked = len(self.scopes)
 
     def _link(self, start: int, stop: int) -> Generator[None, None, None]:
-        """Note a child, a parent and a projection for each link of these tables. A child's parents come in order."""
+        """Note the child, parent, projection and rows of these tables' links. A child's parents come in order."""
         first, members = scopes = sublists(self.scopes.lists, start, stop)
         left, right, pairs = inner_pairs(scopes)
         below, alone = self.scopes.find(pairs), np.ones(len(members), bool)
@@ -63,14 +73,14 @@ class Links:
         keys = (shapes[parents] * 64 + left - first[parents]) * 64 + right - first[parents]
         kinds, which = np.unique(keys, return_inverse=True)
         begins, sizes = self._shapes.lists
-        projections = [
-            self._projection(
-                tuple(sizes[begins[key // 4096] : begins[key // 4096 + 1]].tolist()), divmod(key % 4096, 64)
-            )
+        layouts = [
+            (tuple(sizes[begins[key // 4096] : begins[key // 4096 + 1]].tolist()), divmod(key % 4096, 64))
             for key in kinds.tolist()
         ]
+        projections = np.array([self._projection(*layout) for layout in layouts], np.int64)
+        rows = np.array([_row_length(*layout) for layout in layouts], np.int64)
         children = np.append(below, members[places])
-        self._links.append(np.stack([children, start + parents, np.array(projections, np.int64)[which]]))
+        self._links.append(np.stack([children, start + parents, projections[which], rows[which]]))
 
     def _projection(self, shape: Scope, axes: Scope) -> int:
         """Where the map starts from the entries of a table of this shape to those of its child on these axes."""
@@ -115,4 +125,5 @@ class Links:
             chains[backwards] += np.bincount(parents[now > time[parents]], minlength=count)
         yield
         maps, scratch = np.concatenate(self._maps), np.zeros(lengths[order].max(initial=0), np.int64)
-        return Hierarchy(entries, starts, order, first, parents, projections, maps, ahead, chains, tally, scratch)
+        rows = join([links[3] for links in self._links])[places]
+        return Hierarchy(entries, starts, order, first, parents, projections, maps, rows, ahead, chains, tally, scratch)

@@ -24,6 +24,8 @@ class Hierarchy(NamedTuple):
     order : the tables in the order of a forward pass.
     first, parents : table t's links are `first[t]:first[t + 1]`, each to one parent.
     projections, maps : entry x of a link's parent lies over entry `maps[projections[link] + x]` of its child.
+    rows : where a link needs no map, the length of its parent's rows, and else 0. Each row lies over all of the child,
+        or if the length is negative over one entry. Long rows are vectors, and several times as fast.
     ahead : per direction and link, whether the parent comes up again later in the pass.
     chains : per direction and table, how many ways its costs are split.
     tally : the TOTAL taken off, and a CEILING on the cost of the labellings that matter.
@@ -37,6 +39,7 @@ class Hierarchy(NamedTuple):
     parents: Array
     projections: Array
     maps: Array
+    rows: Array
     ahead: Array
     chains: Array
     tally: Array
@@ -50,10 +53,15 @@ def size_of(g: Hierarchy, table: int) -> int:
 
 
 @inline
+def _raise_within(g: Hierarchy, at: int, amount: int, room: int) -> None:
+    value = g.entries[unsigned(at)] + amount
+    g.entries[unsigned(at)] = FORBIDDEN if value > room else value
+
+
+@inline
 def raise_entry(g: Hierarchy, at: int, amount: int) -> None:
     """Add to an entry, which is forbidden once it alone passes the ceiling."""
-    value = g.entries[unsigned(at)] + amount
-    g.entries[unsigned(at)] = FORBIDDEN if value > g.tally[CEILING] - g.tally[TOTAL] else value
+    _raise_within(g, at, amount, g.tally[CEILING] - g.tally[TOTAL])
 
 
 @inline
@@ -63,10 +71,28 @@ def _collect(g: Hierarchy, table: int, link: int) -> None:
     start = g.starts[parent]
     for y in range(size_of(g, table)):
         g.scratch[unsigned(y)] = FORBIDDEN
-    for x in range(size_of(g, parent)):
+    length, is_across = abs(g.rows[link]), g.rows[link] > 0
+    rows = size_of(g, parent) // length if length else 0
+    for row in range(rows if is_across else 0):
+        for y in range(length):
+            g.scratch[unsigned(y)] = min(g.scratch[unsigned(y)], g.entries[unsigned(start + row * length + y)])
+    for row in range(rows):
+        at, low = start + row * length, FORBIDDEN
+        if is_across:
+            for y in range(length):
+                entry = g.entries[unsigned(at + y)]
+                g.entries[unsigned(at + y)] = entry - g.scratch[unsigned(y)] * (entry < FORBIDDEN)
+        else:
+            for y in range(length):
+                low = min(low, g.entries[unsigned(at + y)])
+            g.scratch[unsigned(row)] = low
+            for y in range(length):
+                entry = g.entries[unsigned(at + y)]
+                g.entries[unsigned(at + y)] = entry - (low if entry < FORBIDDEN else 0)
+    for x in range(0 if length else size_of(g, parent)):
         below = g.maps[unsigned(projection + x)]
         g.scratch[below] = min(g.scratch[below], g.entries[unsigned(start + x)])
-    for x in range(size_of(g, parent)):
+    for x in range(0 if length else size_of(g, parent)):
         entry = g.entries[unsigned(start + x)]
         g.entries[unsigned(start + x)] = entry - (
             g.scratch[g.maps[unsigned(projection + x)]] if entry < FORBIDDEN else 0
@@ -79,8 +105,18 @@ def _collect(g: Hierarchy, table: int, link: int) -> None:
 def _give(g: Hierarchy, link: int) -> None:
     """Add the scratch space to a parent."""
     parent, projection = g.parents[link], g.projections[link]
-    for x in range(size_of(g, parent)):
-        raise_entry(g, g.starts[parent] + x, g.scratch[g.maps[unsigned(projection + x)]])
+    start, room = g.starts[parent], g.tally[CEILING] - g.tally[TOTAL]
+    length, is_across = abs(g.rows[link]), g.rows[link] > 0
+    for row in range(size_of(g, parent) // length if length else 0):
+        if is_across:
+            for y in range(length):
+                _raise_within(g, start + row * length + y, g.scratch[unsigned(y)], room)
+        else:
+            share = g.scratch[unsigned(row)]
+            for y in range(length):
+                _raise_within(g, start + row * length + y, share, room)
+    for x in range(0 if length else size_of(g, parent)):
+        _raise_within(g, start + x, g.scratch[g.maps[unsigned(projection + x)]], room)
 
 
 @inline

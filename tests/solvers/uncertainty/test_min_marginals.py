@@ -106,6 +106,15 @@ def test_huge_margins_are_exact_beside_small_ones(huge, cap):
     assert found.values == pytest.approx(np.minimum(enumerated(model)[0], found.result.energy + cap), rel=1e-8)
 
 
+def test_values_above_an_unproven_minimum_are_not_called_exact():
+    """An infinite edge rules out a huge gain, beside which floats cannot prove the small costs."""
+    unary = [[0, 0], [0, -1e18], [0.3, 0.1], [0.1, 0.2]]
+    model = mg.Model(mg.Grid(4), unary, weights=[[np.inf, 0.1, 0.7, 0]], fixed=[0, -1, -1, -1])
+    found, wanted = mg.min_marginals(model), enumerated(model)[0]
+    assert (found.values <= wanted + 1e-9).all()
+    assert found.exact == np.allclose(found.values, wanted)
+
+
 @pytest.mark.parametrize("labels", [2, 3])
 def test_a_stopped_run_gives_lower_bounds(labels):
     model = mg.Model(mg.Grid((3, 3)), np.random.default_rng(0).integers(0, 20, (3, 3, labels)), weights=5)

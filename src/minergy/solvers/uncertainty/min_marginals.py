@@ -87,8 +87,9 @@ def _by_flows(model: Model, cap: float, run: Run) -> MinMarginals:
     result = minimize_within(run, model, "cut")
     rises = cut_margins(model, cap, run, result)
     values = np.stack([np.where(result.labels == label, 0, rises) for label in (0, 1)], axis=-1)
-    values += result.energy if result.status == "optimal" else result.bound
-    return MinMarginals(values, rises, not run.interruption, result)
+    is_proven = result.status == "optimal"
+    values += result.energy if is_proven else result.bound
+    return MinMarginals(values, rises, is_proven and not run.interruption, result)
 
 
 def cut_margins(model: Model, cap: float, run: Run, result: Result) -> Array:

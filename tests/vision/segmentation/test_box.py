@@ -140,3 +140,11 @@ def test_real_photographs(data):
         truth = read_image(data / "grabcut/truth" / f"{row['name']}.png").pixels.reshape(*labels.shape, -1)[..., 0]
         errors.append(np.sum(truth == 255 - 255 * labels) / (bottom - top) / (right - left))
     assert np.mean(errors) < 0.065
+
+
+@pytest.mark.parametrize("number", ["003", "367"])
+def test_a_faint_organ_does_not_shrink_to_one_cell(data, number):
+    case = np.load(data / f"strokes/hippocampus-{number}.npz")
+    points = np.argwhere(truth := case["truth"][0] == 2)
+    labels = mg.segment(case["image"], box=(*(points.min(axis=0) - 2), *(points.max(axis=0) + 3))).labels
+    assert dice(labels == 1, truth) > 0.4

@@ -69,6 +69,19 @@ def test_a_dab_within_a_tight_ring_takes_the_whole_object_whatever_lies_beyond(l
     assert dice(labels_of(image, seeds) == 2, radius < size) > 0.97
 
 
+@pytest.mark.parametrize("shape", [(80, 80), (48, 48, 48)])
+@pytest.mark.parametrize(("noise", "least"), [(25, 0.97), (40, 0.7)])
+def test_a_ring_that_lies_on_a_look_alike_two_sites_away_still_seals(labels_of, shape, noise, least):
+    radius = distance(shape, 22)
+    image, seeds = (
+        noisy(100 * ((radius < 12) | (radius > 13.5)), noise),
+        np.where(radius < 3, 2, abs(radius - 14.9) < 0.9),
+    )
+    found = labels_of(image, seeds) == 2
+    assert not found[radius > 14].any()
+    assert dice(found, radius < 12) > least
+
+
 def test_a_closed_stroke_of_an_object_keeps_the_background_out_of_its_hole(labels_of):
     radius = distance((80, 80), 40)
     image, seeds = noisy(100 * ((radius > 15) & (radius < 26)), 10), 2 * (abs(radius - 20) < 0.6) + (radius > 38)

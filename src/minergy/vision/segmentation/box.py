@@ -66,7 +66,7 @@ class _Fit(NamedTuple):
 
 _LOOSE = _Fit(rounds=3, rim=0.55, start=-5.7, bias=-0.7, smoothness=2.5, corners=True)
 _TIGHT = _Fit(rounds=6, rim=0.25, start=-5.0, bias=-0.575, smoothness=2, corners=False)
-_VOLUME = _Fit(rounds=6, rim=0.55, start=-5.0, bias=-0.65, smoothness=1.25, corners=False)  # a ball fills half a cube
+_VOLUME = _Fit(rounds=3, rim=0.55, start=-5.0, bias=-0.65, smoothness=1.25, corners=False)  # a ball fills half a cube
 
 
 def as_box(box: ArrayLike) -> Array:
@@ -210,7 +210,7 @@ class _Scene:
         trust, before = np.exp(-self.inner) * self.real, np.empty(0)
         for _ in range(self.fit.rounds):
             self.segment = self._cut(evidence)
-            if not (self.segment & (self.fixed < 0)).any():
+            if np.count_nonzero(self.segment & (self.fixed < 0)) < 2:  # the looks of one cell would teach nothing
                 return False
             if np.array_equal(self.segment, before):
                 break

@@ -20,7 +20,7 @@ from minergy.vision.segmentation.source import Source
 
 SMALLEST = 1e-6
 """A probability of 0 is very unlikely, not forbidden: networks saturate."""
-_FEWEST, _SHARE, _MOST = 2**16, 1 / 16, 2**20  # of a map's sites that are surveyed
+_FEWEST, _SHARE, _MOST = 2**16, 1 / 16, 2**19  # of a map's sites that are surveyed
 _PROBES = 2048  # the places in a map whose surroundings are read
 _CLOSE = 0.25  # of the usual lead of the largest class: with less, a site comes close to changing its class
 _LEVELS = 256

@@ -23,7 +23,7 @@ def test_it_equals_the_layered_cut(pairwise, limit, always):
     assert np.array_equal(result.labels, mg.minimize(model, Layered()).labels)
 
 
-@pytest.mark.parametrize(("count", "always", "groups"), [(24, False, False), (24, True, True), (3000, False, True)])
+@pytest.mark.parametrize(("count", "always", "groups"), [(6, False, False), (6, True, True), (3000, False, True)])
 def test_labels_are_grouped_where_that_saves_memory(count, always, groups):
     result = mg.minimize(stereo_like((3, 4), count, mg.Quadratic(), 1), CoarseToFine(always))
     assert result.status == "optimal"
@@ -100,8 +100,8 @@ def test_real_labels_need_few_rounds_around_a_smooth_minimum():
 
 
 def test_by_name_it_groups_labels_and_names_the_windows_that_a_limit_needs():
-    model = stereo_like((50, 50), 8, mg.Linear(), 2)
-    whole, limited = (mg.minimize(model, "coarse-to-fine", memory_limit=limit) for limit in (None, 3e6))
+    model = stereo_like((100, 100), 8, mg.Linear(), 2)
+    whole, limited = (mg.minimize(model, "coarse-to-fine", memory_limit=limit) for limit in (None, 2.2e6))
     assert (whole.solver, limited.solver) == ("coarse-to-fine", "coarse-to-fine+windows")
     assert len(whole.history) > 2
     assert np.array_equal(whole.labels, limited.labels)

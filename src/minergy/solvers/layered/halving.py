@@ -6,6 +6,7 @@ the bound does not fall. The arrays have been lengthened, and entries move up fr
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
+from minergy._jit.vector import LANES
 from minergy.solvers.layered.messages import BUDGET, Columns, at, ends_of, joined
 from minergy.topology.accessors import Neighbours, degree
 
@@ -38,7 +39,7 @@ def count_messages(c: Columns, neighbours: Neighbours) -> int:
 @kernel
 def halve_cells(c: Columns) -> None:
     """Both halves get the cost of the whole, and `doubted` is then the lower one."""
-    new = len(c.costs)
+    new = len(c.costs) - LANES
     for site in range(len(c.doubted) - 1, -1, -1):
         old, doubted = at(c.first, site), at(c.doubted, site)
         size = at(c.first, site + 1) - old + _gain(c, site)

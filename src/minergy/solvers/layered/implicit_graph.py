@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minergy._arrays import INT32, INT64, Array, Number, exact_sum
+from minergy._jit.vector import LANES
 from minergy._run import Run
 from minergy.errors import TooLargeError
 from minergy.flow.fixed_point import finest_shift
@@ -81,12 +82,12 @@ def implicit_format(model: Model) -> ImplicitFormat | None:
 
 
 class ImplicitGraph:
-    """A model within ranges of labels. Each range starts as one cell, which is in doubt unless it is one label."""
+    """A model within ranges of labels. Each range starts as one cell, and `halve` must be called first."""
 
     def __init__(self, model: Model, form: ImplicitFormat, low: Array, high: Array, run: Run) -> None:
         self.model, self.form = model, form
         topology, profile = model.topology, np.asarray(convex_profile(model)).astype(np.int64)
-        sites, edges = topology.size, math.prod(topology.edge_shape)
+        sites, edges, distances = topology.size, math.prod(topology.edge_shape), np.arange(model.n_labels)
         self._memory = run.reserve(form.bytes(model, sites, 2 * edges), "the coarse graph")
         self._neighbours = neighbours_of(topology)
         self.columns = Columns(
@@ -97,6 +98,7 @@ class ImplicitGraph:
             heights=np.zeros(sites, np.int32),
             weights=np.zeros(edges, form.lane),
             profile=profile - profile[0],
+            power=next((power for power in (1, 2) if np.array_equal(profile, distances**power)), 0),
             offsets=np.zeros(edges, np.uint32),  # the first halving gives each edge its place
             messages=np.zeros(0, form.lane),
             partners=np.zeros(0, form.index),
@@ -140,7 +142,7 @@ class ImplicitGraph:
     def pass_messages(self, doubt: Doubt) -> Iterator[None]:
         """Sweep there and back, which chooses and doubts cells. The margin counts the prior's smallest steps."""
         c, sites = self.columns, self.model.topology.size
-        shares, steps = np.empty(self.model.n_labels, np.int64), c.profile[c.profile > 0]
+        shares, steps = np.zeros(self.model.n_labels + LANES, self.form.lane), c.profile[c.profile > 0]
         doubt = Doubt(doubt.margin * float(steps[:1].sum()), doubt.cells)
         for site, heading in ((0, 1), (sites - 1, -1)):
             while 0 <= site < sites:
@@ -168,15 +170,15 @@ class ImplicitGraph:
     def halve(self) -> Iterator[None]:
         """Halve the cells that are in doubt."""
         c = self.columns
-        cells, messages = len(c.costs) + self.doubts, count_messages(c, self._neighbours)
+        cells, messages = int(c.first[-1]) + self.doubts, count_messages(c, self._neighbours)
         if max(cells, messages) >= 2**32:
             raise TooLargeError("the coarse graph has more cells than it can count; use solver 'windows'")
         self._memory.resize(self.form.bytes(self.model, cells, messages))
         # Nothing else refers to these arrays, and a copy would double the peak.
         for array in (c.start, c.end, c.costs, c.heights):
-            array.resize(cells, refcheck=False)
+            array.resize(cells + LANES, refcheck=False)
         for array in (c.messages, c.partners):
-            array.resize(messages, refcheck=False)
+            array.resize(messages + LANES, refcheck=False)
         halve_cells(c)
         site = len(c.chosen)
         while site:

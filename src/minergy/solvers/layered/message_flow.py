@@ -13,20 +13,36 @@ Goldberg and Tarjan, "A new approach to the maximum-flow problem", 1988.
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
-from minergy.solvers.layered.messages import (
-    BUDGET,
-    Columns,
-    End,
-    at,
-    collect,
-    ends_of,
-    joined,
-    move_to_site,
-    slack,
-)
+from minergy.solvers.layered.messages import BUDGET, Columns, End, at, ends_of, joined
 from minergy.topology.accessors import Neighbours, degree
 
 FAR, _HUGE = 2**31 - 1, 2**63 - 1
+
+
+@inline
+def _slack(c: Columns, weight: int, u: End, a: int, v: End, b: int) -> int:
+    i, j = u.cell + a, v.cell + b
+    gap = max(at(c.start, i) - at(c.end, j), at(c.start, j) - at(c.end, i), 0)
+    return weight * at(c.profile, gap) - at(c.messages, u.message + a) - at(c.messages, v.message + b)
+
+
+@inline
+def _move_to_site(c: Columns, u: End, a: int, amount: int) -> None:
+    c.messages[unsigned(u.message + a)] += amount
+    c.costs[unsigned(u.cell + a)] += amount
+
+
+@inline
+def _tighten(c: Columns, weight: int, u: End, v: End) -> None:
+    """Move the least slack of each of u's cells to its cost. By submodularity, where that lies never falls."""
+    partner = 0
+    for a in range(u.size):
+        least = _slack(c, weight, u, a, v, partner)
+        for b in range(partner + 1, v.size):
+            here = _slack(c, weight, u, a, v, b)
+            partner, least = b if here <= least else partner, min(least, here)
+        _move_to_site(c, u, a, least)
+        c.partners[unsigned(u.message + a)] = partner
 
 
 @kernel
@@ -39,7 +55,7 @@ def find_partners(c: Columns, neighbours: Neighbours, site: int) -> int:
             if other >= 0:
                 u, v = ends_of(c, edge, site, other, 1)
                 for turn in range(3):  # the second turn can give the first end higher partners
-                    collect(c, at(c.weights, edge), v if turn == 1 else u, u if turn == 1 else v)
+                    _tighten(c, at(c.weights, edge), v if turn == 1 else u, u if turn == 1 else v)
                 work += 3 * u.size * v.size
         site += 1
     return site
@@ -149,17 +165,17 @@ def _push(c: Columns, weight: int, u: End, v: End, best: int) -> int:
         excess = min(excess, at(c.costs, u.cell + i) - at(c.costs, u.cell + best))
     for i in range(a + 1):
         for j in range(b + 1, v.size):
-            room = min(room, slack(c, weight, u, i, v, j))
+            room = min(room, _slack(c, weight, u, i, v, j))
     amount = min(excess, room)
     for i in range(a + 1):
-        move_to_site(c, u, i, amount)
+        _move_to_site(c, u, i, amount)
     for j in range(b + 1):
-        move_to_site(c, v, j, -amount)
+        _move_to_site(c, v, j, -amount)
         c.partners[unsigned(v.message + j)] = min(at(c.partners, v.message + j), a)
     if amount == room:
         for i in range(a + 1):
             for j in range(b + 1, v.size):
-                if slack(c, weight, u, i, v, j) == 0:
+                if _slack(c, weight, u, i, v, j) == 0:
                     c.partners[unsigned(u.message + i)] = j
     return (a + 1) * (v.size - b)
 

@@ -14,6 +14,8 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, signed, unsigned
+from minergy._jit.gather import gather
+from minergy._jit.vector import LANES, Vector, least, like, load, most, ramp, store, where
 from minergy.topology.accessors import Neighbours, degree, neighbour
 
 BUDGET = 4_000_000  # edges and pairs of cells between two pauses
@@ -22,13 +24,14 @@ QUEUE = np.dtype([(name, np.int64) for name in ("front", "length", "level", "lef
 
 
 class Columns(NamedTuple):
-    """The cells of all sites, and the flow between them.
+    """The cells of all sites, and the flow between them. Arrays per cell or message end in sixteen spare entries.
 
     Attributes
     ----------
     first, start, end : as in `Cells`.
     costs, heights : per cell. The costs include the messages.
     weights, profile : an edge costs its weight times the profile at the distance of two cells. Weight 0 is no edge.
+    power : 1 or 2 if the profile is that power of the distance, and else 0.
     offsets : per edge, where its `messages` and `partners` begin: one for each cell of its tail, then of its head.
     chosen : a cell of each site. Like partners, it is counted from the site's first.
     doubted : the cell of each site that is to be halved, or else the number of labels.
@@ -42,6 +45,7 @@ class Columns(NamedTuple):
     heights: Array
     weights: Array
     profile: Array
+    power: int
     offsets: Array
     messages: Array
     partners: Array
@@ -90,29 +94,27 @@ def ends_of(c: Columns, edge: int, site: int, other: int, way: int) -> tuple[End
 
 
 @inline
-def slack(c: Columns, weight: int, u: End, a: int, v: End, b: int) -> int:
-    i, j = u.cell + a, v.cell + b
-    gap = max(at(c.start, i) - at(c.end, j), at(c.start, j) - at(c.end, i), 0)
-    return weight * at(c.profile, gap) - at(c.messages, u.message + a) - at(c.messages, v.message + b)
+def _add(values: Array, start: int, count: int, amounts: Vector) -> None:
+    """Add the first `count` lanes."""
+    store(values, start, load(values, start) + where(ramp(values) < count, amounts, 0))
 
 
 @inline
-def move_to_site(c: Columns, u: End, a: int, amount: int) -> None:
-    c.messages[unsigned(u.message + a)] += amount
-    c.costs[unsigned(u.cell + a)] += amount
-
-
-@inline
-def collect(c: Columns, weight: int, u: End, v: End) -> None:
-    """Move the least slack of each of u's cells to its cost. By submodularity, where that lies never falls."""
-    partner = 0
-    for a in range(u.size):
-        least = slack(c, weight, u, a, v, partner)
-        for b in range(partner + 1, v.size):
-            here = slack(c, weight, u, a, v, b)
-            partner, least = b if here <= least else partner, min(least, here)
-        move_to_site(c, u, a, least)
-        c.partners[unsigned(u.message + a)] = partner
+def _collect(c: Columns, weight: int, u: End, v: End) -> None:
+    """Move the least slack of each of u's cells to its cost, sixteen cells at a time."""
+    for a in range(0, u.size, LANES):
+        start, end = like(load(c.start, u.cell + a), c.costs), like(load(c.end, u.cell + a), c.costs)
+        best = like(0, c.costs)
+        for b in range(v.size):
+            gap = most(most(start - at(c.end, v.cell + b), at(c.start, v.cell + b) - end), 0)
+            cost = gap * gap if c.power == 2 else gap
+            if not c.power:
+                cost = like(gather(c.profile, gap), c.costs)
+            cost = cost * weight - at(c.messages, v.message + b)
+            best = least(best, cost) if b else cost
+        slack = best - load(c.messages, u.message + a)
+        _add(c.messages, u.message + a, u.size - a, slack)
+        _add(c.costs, u.cell + a, u.size - a, slack)
 
 
 @inline
@@ -143,7 +145,7 @@ def _visit(c: Columns, neighbours: Neighbours, site: int, heading: int, doubt: D
                 ahead += 1
             else:
                 u, v = ends_of(c, edge, site, other, way)
-                collect(c, at(c.weights, edge), u, v)
+                _collect(c, at(c.weights, edge), u, v)
                 behind, work = behind + 1, work + u.size * v.size
 
     _choose(c, site, doubt.margin * stiffness if size < doubt.cells else 0.0)
@@ -159,8 +161,9 @@ def _visit(c: Columns, neighbours: Neighbours, site: int, heading: int, doubt: D
                 u = ends_of(c, edge, site, other, way)[0]
                 # A constant that keeps the last message at 0 stops the numbers from drifting.
                 constant = at(shares, size - 1) - at(c.messages, u.message + size - 1)
-                for a in range(size):
-                    move_to_site(c, u, a, constant - at(shares, a))
+                for a in range(0, size, LANES):
+                    _add(c.messages, u.message + a, size - a, constant - load(shares, a))
+                    _add(c.costs, bottom + a, size - a, constant - load(shares, a))
     return work + size
 
 

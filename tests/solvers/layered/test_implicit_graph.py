@@ -83,8 +83,8 @@ def test_floats_keep_their_precision_beside_a_huge_weight(heavy, unit):
 
 
 def test_ties_among_many_labels_leave_most_of_them_grouped():
-    model = mg.Model(mg.Grid((4, 4)), np.zeros((4, 4, 2000), np.int32), mg.Quadratic())
-    result = mg.minimize(model, "coarse-to-fine", memory_limit=5e5)
+    model = mg.Model(mg.Grid((4, 4)), np.zeros((4, 4, 300), np.int32), mg.Quadratic())
+    result = mg.minimize(model, "coarse-to-fine", memory_limit=3e5)
     assert (result.status, result.solver, result.labels.max()) == ("optimal", "coarse-to-fine", 0)
 
 

@@ -33,13 +33,13 @@ from minergy.solvers.layered.solver import Layered
 from minergy.solvers.layered.windows import Windows
 from minergy.solvers.mincut.cut import safe_bound
 
-_MARGIN = 1.5
-_STALLED = 1e-6  # the share of its gain so far by which the bound rises in the last round before a cut
+_MARGIN = 1.5  # a cell is nearly chosen within the cost of stepping so far from all neighbours
+_STALLED = 3e-8  # the share of its gain so far by which the bound rises in the last round before a cut
 
 
 @dataclass(frozen=True)
 class CoarseToFine(SubmodularSolver):
-    """Exact for submodular energies. It saves memory, not time, and most where the prior is not linear.
+    """Exact for submodular energies. It saves memory, not time, and most with many labels and a prior that bends.
 
     Each round gives a bound and a labelling. If the graph outgrows `memory_limit`, it goes on inside `Windows`, and
     the result names both.

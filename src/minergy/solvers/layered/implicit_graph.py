@@ -28,7 +28,7 @@ from minergy.topology.accessors import neighbours_of
 
 _BLOCK = BLOCK // 32  # costs that are converted at once
 _FRACTION_BITS = 4  # message passing stalls early if it cannot divide whole costs
-_VISITS = 4  # of each site, on average, between two searches
+_VISITS = 2  # of each site, on average, between two searches
 
 
 class ImplicitFormat(NamedTuple):

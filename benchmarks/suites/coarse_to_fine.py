@@ -1,4 +1,4 @@
-"""Where exact coarse-to-fine pays beside the layered cut, and where it does not. About a minute."""
+"""Where exact coarse-to-fine pays beside the layered cut, and where it does not. Under two minutes."""
 
 import time
 import tracemalloc
@@ -45,10 +45,12 @@ def tables():
         for solver in ("layered", "coarse-to-fine"):
             for warm_up in (sample, as_graph(sample)):  # compiles
                 mg.minimize(warm_up, solver)
-            tracemalloc.start()
             start = time.process_time()
+            mg.minimize(model, solver, threads=1)
+            seconds = time.process_time() - start
+            tracemalloc.start()  # which slows the rounds, so they are timed apart
             result = mg.minimize(model, solver, threads=1)
-            seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+            peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             assert (result.status, result.solver) == ("optimal", solver)
             labels.append(result.labels)

@@ -36,25 +36,25 @@ class ImplicitFormat(NamedTuple):
 
     Attributes
     ----------
-    lane, index : the types of costs and of labels.
+    lane, label : the types of costs and of labels.
     shift : costs are multiplied by 2 to this power.
     span : unaries are clamped to this much above their least, which is more than the edges could ever repay.
     is_exact : whether nothing is rounded.
     """
 
     lane: np.dtype[Any]
-    index: np.dtype[Any]
+    label: np.dtype[Any]
     shift: int
     span: Number
     is_exact: bool
 
     def bytes(self, model: Model, cells: float, messages: float) -> float:
         """The peak memory with so many cells and messages."""
-        topology, lane, index = model.topology, self.lane.itemsize, self.index.itemsize
+        topology, lane, label = model.topology, self.lane.itemsize, self.label.itemsize
         per_site, per_edge = (32, 4) if isinstance(topology, Grid) else (40, 28)
-        fixed = (per_site + 4 * index) * topology.size + (per_edge + lane) * math.prod(topology.edge_shape)
+        fixed = (per_site + 4 * label) * topology.size + (per_edge + lane) * math.prod(topology.edge_shape)
         block = 48 * min(topology.size * model.n_labels, max(_BLOCK, model.n_labels))
-        return fixed + block + cells * (lane + 2 * index + 4) + messages * (lane + index)
+        return fixed + block + cells * (lane + 2 * label + 4) + messages * (lane + label)
 
     def in_units(self, costs: Array) -> Array:
         """Costs that are not negative, rounded down."""
@@ -68,17 +68,17 @@ def implicit_format(model: Model) -> ImplicitFormat | None:
     profile, pairs, degree = convex_profile(model), model.pairwise_extent, max(model.topology.degree, 1)
     if profile is None or model.terms or model.weights_extent.infinite or pairs.fractional or pairs.magnitude >= 2**40:
         return None
-    index = np.dtype(np.uint8 if model.n_labels < 256 else np.int32)
+    label = np.dtype(np.uint8 if model.n_labels < 256 else np.int32)
     repaid = degree * model.weights_extent.high * max(int(profile[-1] - profile[0]), 1)
     room = 8 * (degree + 1)  # a message stays within a few spans, and a cost sums one for each edge
     if model.integral and repaid < 2**50:
         span = int(repaid) + 1
         for lane in (INT32, INT64):
             if (shift := 8 * lane.itemsize - 1 - (room * span).bit_length()) >= _FRACTION_BITS:
-                return ImplicitFormat(lane, index, min(shift, 2 * _FRACTION_BITS), span, True)
+                return ImplicitFormat(lane, label, min(shift, 2 * _FRACTION_BITS), span, True)
     if isinstance(largest_cost(model), int) or not 0 < 2.0 * repaid * room < math.inf:
         return None
-    return ImplicitFormat(INT64, index, finest_shift(2.0 * repaid * room, 2**62), 2.0 * repaid, False)
+    return ImplicitFormat(INT64, label, finest_shift(2.0 * repaid * room, 2**62), 2.0 * repaid, False)
 
 
 class ImplicitGraph:
@@ -92,8 +92,8 @@ class ImplicitGraph:
         self._neighbours = neighbours_of(topology)
         self.columns = Columns(
             first=np.arange(sites + 1, dtype=np.uint32),
-            start=low.ravel().astype(form.index),
-            end=high.ravel().astype(form.index),
+            start=low.ravel().astype(form.label),
+            end=high.ravel().astype(form.label),
             costs=np.zeros(sites, form.lane),
             heights=np.zeros(sites, np.int32),
             weights=np.zeros(edges, form.lane),
@@ -101,9 +101,9 @@ class ImplicitGraph:
             power=next((power for power in (1, 2) if np.array_equal(profile, distances**power)), 0),
             offsets=np.zeros(edges, np.uint32),  # the first halving gives each edge its place
             messages=np.zeros(0, form.lane),
-            partners=np.zeros(0, form.index),
-            chosen=np.zeros(sites, form.index),
-            doubted=np.zeros(sites, form.index),
+            partners=np.zeros(0, form.label),
+            chosen=np.zeros(sites, form.label),
+            doubted=np.zeros(sites, form.label),
             ring=np.zeros(sites, np.uint32),
             is_queued=np.zeros(sites, bool),
             queue=np.zeros(1, QUEUE),
@@ -122,7 +122,7 @@ class ImplicitGraph:
     def labels(self) -> Array:
         """The label in the middle of each chosen cell."""
         start, end = self._at_chosen(self.columns.start), self._at_chosen(self.columns.end)
-        return (start + (end - start) // 2).astype(np.int32).reshape(self.model.topology.shape)
+        return np.asarray(start + (end - start) // 2, np.int32).reshape(self.model.topology.shape)
 
     @property
     def doubts(self) -> int:
@@ -201,7 +201,7 @@ class ImplicitGraph:
         return int(queue_excesses(self.columns))
 
     def _mirror(self) -> Iterator[None]:
-        site, scratch = 0, np.empty(2 * self.model.n_labels, self.form.index)
+        site, scratch = 0, np.empty(2 * self.model.n_labels, self.form.label)
         while site < self.model.topology.size:
             site = mirror(self.columns, self._neighbours, site, scratch)
             yield

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from unittest import mock
 
 import numpy as np
 
@@ -51,6 +52,16 @@ def unmodified(*inputs):
     before = [array.tobytes() for array in arrays]
     yield
     assert [array.tobytes() for array in arrays] == before, "an input was modified"
+
+
+@contextlib.contextmanager
+def handicapped(rng, changes):
+    """Make each change of (chance, owner, name, value) by its chance, so small cases take large ones' paths."""
+    with contextlib.ExitStack() as stack:
+        for chance, *change in changes:
+            if rng.random() < chance:
+                stack.enter_context(mock.patch.object(*change))
+        yield
 
 
 def inside(topology):

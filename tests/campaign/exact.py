@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from minergy.model import Distance, Factor, Spread
+from minergy.model import Candidates, Distance, Factor, Spread
+from minergy.model.terms.implications import Shape
 from tests.brute_force import all_labellings, edges_of
+from tests.solvers.closure.test_closure import keeps
 
 BITS = 256
 INFINITE = 1 << 800
@@ -28,12 +30,26 @@ def as_number(units):
     return np.inf if units > INFINITE >> 200 else Fraction(units, 1 << BITS)
 
 
+def _unary_units(model):
+    """A row of costs for each site."""
+    size, count = model.topology.size, model.n_labels
+    units = np.full((size, count), INFINITE, object)
+    for p in range(size) if model.topology.mask is None else np.flatnonzero(model.topology.mask):
+        if isinstance(listed := model.unary, Candidates):
+            for label, cost in zip(listed.labels.reshape(size, -1)[p], listed.costs.reshape(size, -1)[p], strict=True):
+                if label >= 0:
+                    units[p, label] = min(units[p, label], _in_units(cost.item()))
+        else:
+            units[p] = in_units(model.unary.reshape(size, count)[p])
+    return units
+
+
 def _summands(model, rows):
     """Each part of the energy, as its few costs and the index of the one that each row pays."""
     count = model.n_labels
-    for p, costs in enumerate(model.unary.reshape(-1, count)):
+    for p, costs in enumerate(_unary_units(model)):
         if rows[0, p] >= 0:
-            yield in_units(costs), rows[:, p]
+            yield costs, rows[:, p]
     tables = model.pairwise.table(count) if isinstance(model.pairwise, Distance) else model.pairwise
     shared = in_units(tables) if tables.ndim == 2 else None
     for index, p, q in edges_of(model.topology):
@@ -43,6 +59,9 @@ def _summands(model, rows):
     for group, cost in model.label_costs:
         yield np.array([0, _in_units(cost)], object), np.isin(rows, group).any(axis=1) * 1
     for term in model.terms:
+        if isinstance(term, Shape):
+            yield in_units([np.inf, 0]), keeps(term, model.topology, rows) * 1
+            continue
         seen = rows[:, term.sites] if isinstance(term, (Factor, Spread)) else rows  # all that its value depends on
         codes = (seen + 1) @ (count + 1) ** np.arange(seen.shape[1]) if seen.shape[1] < 12 else np.arange(len(rows))
         _, samples, index = np.unique(codes, return_index=True, return_inverse=True)
@@ -64,6 +83,10 @@ class Truth:
     @cached_property
     def optima(self):
         return self.rows[self.units == self.units[self.best]]
+
+    @property
+    def is_feasible(self):
+        return self.units <= INFINITE >> 200
 
     def labels(self, row):
         return self.rows[row].reshape(self.model.topology.shape)

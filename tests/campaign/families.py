@@ -11,11 +11,16 @@ from functools import partial
 import numpy as np
 
 from minergy.solvers import SOLVERS
-from tests.campaign import networks, parametric, rivals, set_functions, solvers
+from tests.campaign import kinds, multicuts, networks, parametric, proofs, rivals, set_functions, solvers
 
 FAMILIES = {
     **{f"small/{name}": (partial(solvers.small, name), 240) for name in SOLVERS},
     **{f"larger/{name}": (partial(solvers.larger, name), 7) for name in SOLVERS},
+    **{f"kind/{kind}": (partial(kinds.small, kind), 300) for kind in kinds.KINDS},
+    **{f"proof/{name}": (partial(proofs.stopped_and_not, name), 20) for name in ("auto", "combilp")},
+    "surfaces": (kinds.surfaces, 100),
+    "min-marginals": (kinds.min_marginals, 200),
+    "multicut": (multicuts.small, 300),
     "threads": (solvers.threaded, 2),
     "many": (solvers.many, 100),
     "network/small": (networks.small, 1200),

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 import minergy as mg
+from minergy.model.terms.implications import Shape
 from tests import frustrated
 from tests.binary_terms import TERMS
 from tests.brute_force import random_model
@@ -71,7 +72,7 @@ def _plain(rng):
     return pick(rng, random_model, _few_sites)(rng)
 
 
-def _any_small(rng):
+def any_small(rng):
     return pick(
         rng,
         *[random_model, _few_sites] * 3,
@@ -144,13 +145,13 @@ def strained(rng, model):
     return model.replace(unary=unary, weights=weights, pairwise=pairwise)
 
 
-def _is_quick(model):
+def is_quick(model):
     """Whether brute force takes no more than a few milliseconds."""
-    slow = any(not isinstance(term, mg.Factor) for term in model.terms)
+    slow = any(not isinstance(term, (mg.Factor, Shape)) for term in model.terms)
     return model.n_labels ** int(inside(model.topology).sum()) <= (256 if slow else 1100)
 
 
-def _takes(solver, model):
+def takes(solver, model):
     try:
         return solver.obstacle(model) is None
     except mg.InfeasibleError:  # `minimize` will say so too, and brute force judges that
@@ -158,7 +159,7 @@ def _takes(solver, model):
 
 
 def _first_taken(solver, candidates):
-    return next(model for model in candidates if model is not None and _takes(solver, model))
+    return next(model for model in candidates if model is not None and takes(solver, model))
 
 
 def _candidate(rng, draw):
@@ -171,8 +172,8 @@ def _candidate(rng, draw):
 @lru_cache(256)
 def _small_candidate(seed, turn, with_perimeter):
     rng = np.random.default_rng([seed, turn])
-    model = _candidate(rng, (lambda rng: perimeter_model(_seed(rng))) if with_perimeter else _any_small)
-    return model if model is not None and _is_quick(model) else None
+    model = _candidate(rng, (lambda rng: perimeter_model(_seed(rng))) if with_perimeter else any_small)
+    return model if model is not None and is_quick(model) else None
 
 
 def small_model(seed, solver):

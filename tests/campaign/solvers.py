@@ -15,18 +15,19 @@ from tests.campaign.exact import Truth
 from tests.campaign.models import larger_model, small_model, smoothing_model, strained
 
 FLAG, CYCLES, ORDERS, SEEDS = (False, True), (None, None, 1, 2), ("scattered", "rising"), (0, 1, 2**31)
+EXPANSION = {"cycles": CYCLES, "order": ORDERS, "truncation": ("tight", "published")}
 OPTIONS = {
     "icm": {"cycles": CYCLES},
     "swap": {"cycles": CYCLES},
-    "expansion": {"cycles": CYCLES, "order": ORDERS},
-    "expansion-shrink": {"cycles": CYCLES, "order": ORDERS, "beta": ("next", "previous", "random", "all")},
+    "expansion": EXPANSION,
+    "expansion-shrink": {**EXPANSION, "beta": ("next", "previous", "random", "all")},
     "qpbo": {"weak": FLAG, "probe": (0, 0, 1, 5), "improve": (0, 0, 2), "seed": SEEDS},
     "fusion": {"patience": (1, 10)},
     "trws": {"iterations": (1, 7, 2000), "tighten": FLAG},
     **{name: {"iterations": (1, 7, 100)} for name in ("trw", "bp", "diffusion", "dag", "bound", "parallel-icm")},
-    "anneal": {"effort": (0, 0.003, 0.02), "seed": SEEDS},
+    **{name: {"effort": (0, 0.003, 0.02), "seed": SEEDS} for name in ("anneal", "lns")},
     "semidefinite": {"sweeps": (1, 30, 4096), "seed": SEEDS},
-    "pseudo-bound": {"iterations": (1, 1000), "families": (None, None, "B", "T", "S", "L", "E"), "cuts": (2, 12)},
+    "pseudo-bound": {"iterations": (1, 1000), "families": (None, None, *"BTSLEN"), "cuts": (2, 12)},
     "trust-region": {"iterations": (1, 1000), "distance": ("euclidean", "hamming")},
     "continuous": {"iterations": (1, 40, 2000)},
     "layered": {"optimum": ("lowest", "highest")},
@@ -51,7 +52,7 @@ def _random_labels(rng, model):
     return rng.integers(0, model.n_labels, model.topology.shape)
 
 
-def _attempt(rng, model, solver):
+def _attempt(rng, model, solver, must_prove=True):
     """Solve from a random start, perhaps stopping early, and check all that takes no knowledge of the optimum."""
     if solver.name == "fusion" and rng.random() < 0.6:
         solver = replace(solver, proposals=[_random_labels(rng, model) - (k == 1) for k in range(3)])
@@ -67,9 +68,9 @@ def _attempt(rng, model, solver):
     check_alone(model, result)
     if init is not None:
         start = model.energy(init if model.fixed is None else np.where(model.fixed < 0, init, model.fixed))
-        assert result.energy <= start + (result.status == "optimal") * _slack(model, start), "worse than init"
+        assert result.energy <= start + (result.status == "optimal") * slack(model, start), "worse than init"
     if patience == np.inf:
-        if solver.exact and getattr(solver, "finish", True) and not _is_swamped(model, solver, result):
+        if must_prove and solver.exact and getattr(solver, "finish", True) and not _is_swamped(model, solver, result):
             assert result.status in ("optimal", "no_solution"), f"an exact method ends with {result!r}"
         if rng.random() < 0.1 or model.topology.size > 2**15:
             assert np.array_equal(solve(2).labels, result.labels), "the labels depend on the threads"
@@ -85,7 +86,7 @@ def _is_swamped(model, solver, result):
     return isinstance(solver, SubmodularSolver) and ((has_tables and rounding) or cancelled)
 
 
-def _slack(model, energy):
+def slack(model, energy):
     if isinstance(energy, int) or energy == np.inf or (model.integral and abs(energy) < 2**53):
         return 0
     return model.precision * abs(energy)
@@ -118,25 +119,35 @@ def check_against(truth, result):
     assert truth.is_optimal(agreeing[truth.units[agreeing].argmin()]), f"{result!r} proves labels of no optimum"
 
 
-def _may_be_too_large(model):
+def may_be_too_large(model):
     """Only costs that come near 64 bits may be refused for their size."""
     edges = model.weights_extent.magnitude * model.pairwise_extent.magnitude * (model.topology.degree + 1)
+    if isinstance(model.unary, mg.Candidates) and model.unary_extent.magnitude >= 2**53:
+        return True
     return max(edges, model.unary_extent.magnitude) * model.n_labels**2 > 2**56
+
+
+def refusal(truth, error):
+    """The outcome of a case that ended in an error."""
+    if isinstance(error, mg.InfeasibleError):
+        assert truth.optimum == np.inf, "a feasible model is called infeasible"
+    elif not (isinstance(error, mg.TooLargeError) and may_be_too_large(truth.model)):
+        raise error
+    return "refused"
 
 
 def small(name, rng):
     solver = random_solver(rng, name)
     model = small_model(rng.bit_generator.seed_seq.entropy[0], solver)
-    truth = _truth(model)
+    return judge(rng, _truth(model), solver)
+
+
+def judge(rng, truth, solver, must_prove=True):
+    model = truth.model
     try:
-        result = _attempt(rng, model, solver)
-    except mg.InfeasibleError:
-        assert truth.optimum == np.inf, "a feasible model is called infeasible"
-        return "refused"
-    except mg.TooLargeError:
-        if not _may_be_too_large(model):
-            raise
-        return "refused"
+        result = _attempt(rng, model, solver, must_prove)
+    except mg.InputError as error:
+        return refusal(truth, error)
     check_against(truth, result)
     if truth.optimum < np.inf and model.integral and not truth.noise(truth.best):
         _check_ties(truth, solver, result)
@@ -166,16 +177,16 @@ def larger(name, rng, sites=None, most_labels=33):
     try:
         ours, theirs = _attempt(rng, model, solver), _second_opinion(model, name)
     except mg.TooLargeError:
-        if not _may_be_too_large(model):
+        if not may_be_too_large(model):
             raise
         return "refused"
     for one, other in ((ours, theirs), (theirs, ours)):
         assert one.bound <= other.energy, f"{one!r} contradicts {other!r}"
-        assert one.status != "optimal" or one.energy <= other.energy + _slack(model, other.energy), (one, other)
+        assert one.status != "optimal" or one.energy <= other.energy + slack(model, other.energy), (one, other)
     if theirs.status == "optimal" and ours.status != "optimal" and ours.proven.any():
         fixed = np.where(ours.proven, ours.labels, -1 if model.fixed is None else model.fixed)
         rest = _second_opinion(model.replace(fixed=fixed), name)
-        assert rest.bound <= theirs.energy + _slack(model, theirs.energy), f"{ours!r} proves labels of no optimum"
+        assert rest.bound <= theirs.energy + slack(model, theirs.energy), f"{ours!r} proves labels of no optimum"
     return None
 
 
@@ -190,7 +201,7 @@ def threaded(rng):
     try:
         _attempt(rng, model, solver)
     except mg.TooLargeError:
-        if not _may_be_too_large(model):
+        if not may_be_too_large(model):
             raise
         return "refused"
     return None
@@ -209,7 +220,7 @@ def many(rng):
     try:
         results = mg.minimize_many(models, solver, threads=pick(rng, 1, 2))
     except mg.TooLargeError:
-        if not any(map(_may_be_too_large, models)):
+        if not any(map(may_be_too_large, models)):
             raise
         return "refused"
     for model, result in zip(models, results, strict=True):

@@ -117,6 +117,7 @@ class Network:
     Attributes
     ----------
     floor : after `solve`, the sum of each site's least cost.
+    cancelled : the magnitude of its negative part, to which the rounding of a bound in floats is relative.
     """
 
     def __init__(self, model: Model, layout: Layout, lane: np.dtype[Any], shift: int | None, run: Run) -> None:
@@ -127,7 +128,7 @@ class Network:
         self.engine = new_engine(layout.nodes, lane, True)
         self.form: FixedPoint = fixed_format(shift, layout.hard(lane), DOWN)
         self.floor: Number = 0
-        self._constant = 0
+        self.cancelled, self._constant = 0.0, 0
 
     def solve(self, low: Array, high: Array) -> Generator[None, None, tuple[Array, Number]]:
         """The labels of the smallest minimum cut, and a lower bound on the model's energy."""
@@ -198,6 +199,8 @@ class Network:
             if top.min() < layout.levels:
                 np.copyto(part, -pin, where=levels >= top[..., None])
             floors.append(exact_sum(least))
+            if self.model.unary_extent.low < 0:
+                self.cancelled -= exact_sum(np.minimum(least, 0))
             self._constant += int(exact_sum(at_bottom)) + pin * int(exact_sum(bottom))
             yield
         self.floor = add_up(floors)

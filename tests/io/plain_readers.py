@@ -87,6 +87,21 @@ def qbsolv(content):
     return [2] * min(index(n), 10**6), lambda x: [v for i, j, v in entries if x[i] and x[j]]
 
 
+def thinqpbo(content):
+    lines = lines_of(content, "#")
+    keys, settings = zip(*(map(str.strip, " ".join(line).split("=", 1)) for line in lines[:4]), strict=True)
+    require(keys == ("nodes", "edges", "labels", "type") and index(settings[2]) == 2)
+    n, terms = index(settings[0]), []
+    for tag, *fields in lines[4:]:
+        require((tag, len(fields)) in (("n", 3), ("e", 6)))
+        costs = [math.inf if re.fullmatch("(?i)[+]?inf(inity)?", x) else value(x) for x in fields[len(fields) // 3 :]]
+        terms.append(([index(field, 0, n - 1) for field in fields[: len(fields) // 3]], costs))
+    require(sum(len(ends) == 2 for ends, _ in terms) == index(settings[1]))
+    return [2] * min(n, 10**6), lambda x: [
+        float(costs[int("".join(str(x[i]) for i in ends), 2)]) for ends, costs in terms
+    ]
+
+
 class Numbers:
     def __init__(self, fields, signed=False):
         require(all(re.fullmatch(DECIMAL + "|(?i:-inf(inity)?)" * signed, field) for field in fields))

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -10,8 +11,8 @@ import pytest
 @pytest.mark.parametrize(
     ("arguments", "environment"),
     [
-        ("400 0 dimacs maxcut biqmac qbsolv uai lg evidence", {"NUMBA_BOUNDSCHECK": "1"}),
-        ("60 0 npz opengm image ome-zarr dicom work-folder", {}),
+        ("400 0 dimacs maxcut biqmac qbsolv uai lg thinqpbo evidence", {"NUMBA_BOUNDSCHECK": "1"}),
+        ("60 0 npz npz-2 opengm image ome-zarr dicom dicom-tags header store command work-folder", {}),
     ],
     ids=["text", "binary"],
 )
@@ -25,3 +26,17 @@ def test_mutated_files_are_read_rightly_or_refused(arguments, environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("'read'") == done.stdout.count("'refused'") == len(arguments.split()) - 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the fuzzer needs the module resource")
+@pytest.mark.parametrize(
+    ("format", "seed", "outcome"),
+    [
+        pytest.param("header", 48, "read", id="an origin that lies 10**8 voxels away"),
+        pytest.param("store", 12, "refused", id="Zarr metadata that lack a field"),
+        pytest.param("store", 62, "refused", id="Zarr metadata of the wrong type"),
+    ],
+)
+def test_a_rare_file(format, seed, outcome, tmp_path):
+    cases = pytest.importorskip("tests.io.fuzz").CASES
+    assert cases[format](Random(f"{format} {seed}"), tmp_path) == outcome

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minergy._arrays import Array, Number, as_indices, as_numbers, refuse
-from minergy._memory import require_memory
 from minergy._public import guard_exports
-from minergy.errors import FileError, InputError
-from minergy.io.files import PathLike, open_input, open_output
+from minergy.errors import InputError
+from minergy.io.files import PathLike, naming, open_input, open_output
+from minergy.io.models.text import Text
 from minergy.model import Model
 from minergy.solvers import Qpbo, minimize
 from minergy.topology import Graph
@@ -129,34 +129,36 @@ class _Qpbo:
 
     def load(self, filename: PathLike) -> bool:
         """Replace the energy by that of a file from `save`. A file that cannot be read is refused."""
-        with open_input(filename) as stream:
-            lines = stream.read().decode("utf-8-sig", "replace").splitlines()
-        loaded, header = type(self)(), dict[str, str]()
-        for number, line in enumerate(lines, 1):
-            try:
-                loaded._take_line(line, header)
-            except (TypeError, ValueError):
-                raise FileError(f"{filename}, line {number}: {line[:40]!r} is no {self._type_name} term") from None
-        if header.get("edges") != str(len(loaded._pairwise_terms) // 6):
-            raise FileError(f"{filename} does not hold as many edges as its line edges= says")
-        loaded._model()
+        loaded = type(self)()
+        with naming(filename), open_input(filename) as stream:
+            loaded._read(Text(stream, filename, "#"))
+            loaded._model()
         vars(self).update(vars(loaded))
         return True
 
-    def _take_line(self, line: str, header: dict[str, str]) -> None:
-        number = int if self._type_name == "int" else float
-        match line.replace("=", " ").split():
-            case ["nodes", count]:
-                require_memory(64 * int(count), f"an energy of {count} nodes")
-                self.add_node(int(count))
-            case ["edges" | "labels" | "type" as key, value]:
-                header[key] = value
-            case ["n", i, *costs]:
-                self.add_unary_term(int(i), *map(number, costs))
-            case ["e", i, j, *costs]:
-                self.add_pairwise_term(int(i), int(j), *map(number, costs))
-            case [_, *_]:
-                raise ValueError(line)
+    def _read(self, text: Text) -> None:
+        nodes, edges = (text.integer(_setting(text, key), key) for key in ("nodes", "edges"))
+        text.check_size(nodes, edges, 64 * nodes, f"an energy of {nodes:,} nodes and {edges:,} edges")
+        text.integer(_setting(text, "labels"), "labels", 2, 2)
+        _setting(text, "type")
+        self.add_node(nodes)
+        while fields := text.fields():
+            if (count := {("n", 4): 1, ("e", 7): 2}.get((fields[0], len(fields)))) is None:
+                raise text.unexpected(fields, "'n NODE E0 E1' or 'e NODE NODE E00 E01 E10 E11'")
+            terms = self._unary_terms if count == 1 else self._pairwise_terms
+            terms += [text.integer(field, "a node", 0, nodes - 1) for field in fields[1 : 1 + count]]
+            terms += [self._cost(text, field) for field in fields[1 + count :]]
+        if (found := len(self._pairwise_terms) // 6) != edges:
+            raise text.error(f"the file ends after {found:,} edges, and does not hold as many edges as edges= says")
+
+    def _cost(self, text: Text, field: str) -> Number:
+        cost = text.number(field, "a cost", signed=True)
+        if self._dtype is np.int64:
+            if isinstance(cost, int) and abs(cost) < 2**31:
+                return cost
+        elif cost == np.inf or abs(cost) <= float(np.finfo(self._dtype).max):
+            return float(cost)
+        raise text.error(f"a cost is {field[:40]!r}, which {type(self).__name__} cannot hold")
 
     def _prove(self, weak: bool) -> None:
         result = minimize(self._model(), Qpbo(weak=weak), tolerance=0)
@@ -193,6 +195,15 @@ class _Qpbo:
         if not 0 <= 6 * e < len(self._pairwise_terms):
             raise InputError(f"there is no edge {e}; the graph has {len(self._pairwise_terms) // 6}")
         return self._pairwise_terms[6 * e : 6 * e + 6]
+
+
+def _setting(text: Text, key: str) -> str:
+    """The value in the next line of the header."""
+    fields = text.fields()
+    name, _, value = " ".join(fields).partition("=")
+    if name.strip() != key:
+        raise text.unexpected(fields, f"the line '{key}=' of a header of nodes, edges, labels and type")
+    return value.strip()
 
 
 class QPBOInt(_Qpbo):

@@ -125,6 +125,8 @@ def _opened(path: Path) -> Iterator[Any]:
         raise
     except (OSError, ValueError, RuntimeError, EOFError, zlib.error) as error:  # decoders raise the last three
         raise FileError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    except (KeyError, TypeError, AttributeError, ArithmeticError) as error:  # Zarr takes much of its metadata on trust
+        raise FileError(f"cannot read {path}: its metadata are damaged ({error!r:.200})") from None
 
 
 def open_store(path: PathLike) -> Store:

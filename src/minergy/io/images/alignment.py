@@ -122,7 +122,9 @@ def _index_maps(own: Geometry, target: Geometry) -> Iterator[Array]:
     ratios = dict.fromkeys([unit_ratio(own.unit, target.unit), 1.0])
     for ratio, start, end in product(ratios, (own.affine, own.itk_affine), (target.affine, target.itk_affine)):
         if start is not None and end is not None:
-            yield np.linalg.pinv(end) @ np.diag([ratio, ratio, ratio, 1]) @ start
+            moved = ratio * start[:3]
+            moved[:, 3] -= end[:3, 3]  # a far origin, as of a stage in nanometres, would spoil the whole map's inverse
+            yield np.linalg.pinv(end[:3, :3]) @ moved
 
 
 def _fit(to_target: Array, sizes: tuple[int, ...], target: list[int]) -> _Fit | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 import minergy as mg
 from minergy.solvers.auto import solver as auto
-from minergy.solvers.combilp import confinement, piece, solver, tree_search
+from minergy.solvers.combilp import all_faces, branch_and_bound, confinement, deepening, piece, solver
 from tests.campaign.awkward import as_graph, handicapped, pick
 from tests.campaign.models import smoothing_model, strained
 from tests.campaign.solvers import check_alone, may_be_too_large, slack
@@ -23,8 +23,12 @@ HANDICAPS = [
     (0.9, piece, "choose_order", _refuse),
     (0.9, auto, "eliminates_first", lambda _: False),
     (0.7, solver, "TINY", 0),
-    (0.5, tree_search, "FIRST_BITS", 2),
-    (0.4, tree_search.TreeSearch, "steps", _refuse),
+    (0.5, deepening, "FIRST_BITS", 2),
+    (0.4, deepening.Deepening, "steps", _refuse),
+    (0.5, branch_and_bound, "MANY_LABELS", 2),
+    (0.5, branch_and_bound, "HEAD_START", 0),
+    (0.5, all_faces, "FEW_FACES", 1),
+    (0.3, all_faces, "ROUND", 2),
     (0.3, piece, "ROUND", 1),
     (0.3, confinement, "SHORTLIST", 1),
 ]

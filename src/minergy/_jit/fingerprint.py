@@ -20,7 +20,7 @@ import numpy as np
 specialisations: defaultdict[Callable[..., Any], dict[type, Callable[..., Any]]] = defaultdict(dict)
 """For each generic helper, its body for each kind of first argument."""
 
-_COMPILER = "__init__", "lowering", "pipeline", "real", "vector"  # the options, the passes and the operators
+_COMPILER = "__init__", "contexts", "lowering", "pipeline", "real", "vector"  # the options, passes and operators
 
 
 def fingerprint(function: Callable[..., Any], signature: Iterable[Any]) -> str:

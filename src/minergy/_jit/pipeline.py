@@ -14,7 +14,10 @@ from typing import Any
 
 from numba.core import codegen, compiler, typed_passes, untyped_passes
 
-_NEEDLESS = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites  # for lists and array expressions
+from minergy._jit.contexts import KernelTarget, KernelTyping
+
+# These serve lists, array expressions and the release of references.
+_NEEDLESS = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites, typed_passes.IRLegalization
 
 
 @contextmanager
@@ -35,6 +38,14 @@ def uninterrupted() -> Iterator[None]:
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        """The wrapper that unpacks Python's arguments is long, and gains nothing from being optimised."""
+        for function in module.functions:
+            if module.name == "wrapper" and not function.is_declaration:
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """As Numba's, which also builds a pipeline for each function that is only declared."""
         module.data_layout = self._codegen._data_layout
@@ -81,6 +92,8 @@ class KernelCompiler(compiler.Compiler):
         return [manager]
 
     def compile_extra(self, function: Any) -> Any:
+        self.state.typingctx = KernelTyping(self.state.typingctx)
+        self.state.targetctx = KernelTarget(self.state.targetctx)
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         collecting = gc.isenabled()

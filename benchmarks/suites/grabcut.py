@@ -5,6 +5,7 @@ every other one of the odd ones, since OpenCV takes seconds for each.
 """
 
 import os
+from time import process_time
 from unittest.mock import patch
 
 import cv2
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.harness import Table, duration, times
-from benchmarks.suites.cutout import _case, _rows, _timed
+from benchmarks.suites.cutout import _case, _rows
 from minergy.compat import opencv
 
 
@@ -41,8 +42,9 @@ def starts(truth, box, seed):
 
 def dice_and_time(module, image, truth, mask, rectangle, mode):
     cv2.setRNGSeed(0)
-    mask = mask.astype(np.uint8)
-    seconds = _timed(module.grabCut, image, mask, rectangle, *np.zeros((2, 1, 65)), 5, mode)[1]
+    mask, start = mask.astype(np.uint8), process_time()
+    module.grabCut(image, mask, rectangle, *np.zeros((2, 1, 65)), 5, mode)
+    seconds = process_time() - start
     found, wanted = (mask & 1)[truth != 128] > 0, truth[truth != 128] > 128
     return 2 * (found & wanted).sum() / (found.sum() + wanted.sum()), seconds
 
@@ -56,7 +58,7 @@ def tables():
             with patch.dict(os.environ, OMP_NUM_THREADS="1"):  # the drop-in has no argument for threads
                 runs = [dice_and_time(module, image, truth, *start) for module in (opencv, opencv, cv2)]
             scores.setdefault(name, []).append(runs[1:])  # the first may compile
-    table = Table("Mean Dice and time", ["Start", "minergy", "OpenCV, five iterations", "Speed-up"])
+    table = Table("Mean Dice and processor time on one thread", ["Start", "minergy", "OpenCV, five iterations", "Speed-up"])
     for name, runs in scores.items():
         dice, seconds = np.mean(runs, axis=0)[:, 0], np.exp(np.log(np.array(runs)[..., 1]).mean(axis=0))
         cells = (f"{score:.3f}, {duration(spent)}" for score, spent in zip(dice, seconds, strict=True))

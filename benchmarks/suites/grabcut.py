@@ -58,7 +58,7 @@ def tables():
             with patch.dict(os.environ, OMP_NUM_THREADS="1"):  # the drop-in has no argument for threads
                 runs = [dice_and_time(module, image, truth, *start) for module in (opencv, opencv, cv2)]
             scores.setdefault(name, []).append(runs[1:])  # the first may compile
-    table = Table("Mean Dice and processor time on one thread", ["Start", "minergy", "OpenCV, five iterations", "Speed-up"])
+    table = Table("Mean Dice and processor time", ["Start", "minergy", "OpenCV, five iterations", "Speed-up"])
     for name, runs in scores.items():
         dice, seconds = np.mean(runs, axis=0)[:, 0], np.exp(np.log(np.array(runs)[..., 1]).mean(axis=0))
         cells = (f"{score:.3f}, {duration(spent)}" for score, spent in zip(dice, seconds, strict=True))

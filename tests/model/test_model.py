@@ -86,6 +86,7 @@ def with_entry(shape, index, value):
     ({"unary": np.zeros((2, 3, 2), complex)}, "real numbers"),
     ({"weights": np.ones((2, 3))}, r"shape \(2, 2, 3\)"),
     ({"weights": with_entry((2, 2, 3), (1, 1, 1), np.nan)}, r"weights\[1, 1, 1\] is nan"),
+    ({"weights": with_entry((2, 2, 3), (1, 1, 1), -np.inf)}, "To make two sites differ"),
     ({"pairwise": np.zeros((3, 3))}, r"shape \(2, 2\)"),
     ({"pairwise": mg.Potts}, r"Potts\(\)"),
     ({"pairwise": [[0, np.inf], [0, 0]], "weights": -1}, "-inf"),

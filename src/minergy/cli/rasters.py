@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from minergy._arrays import Array, as_indices
 from minergy._memory import require_memory
-from minergy.cli.shell import printable
 from minergy.errors import FileError, InputError
 from minergy.io.geometry import X_LAST
 from minergy.io.images.alignment import aligned, coarse_places
@@ -284,17 +282,3 @@ def _viewing_axes(scan: Raster) -> tuple[list[int], list[int]]:
 def _upright(scan: Raster, values: Array) -> Array:
     order, signs = _viewing_axes(scan)
     return values.transpose(*order, *range(len(order), values.ndim))[tuple(slice(None, None, s) for s in signs)]
-
-
-def legend(
-    labels: Array, colours: dict[int, Colour], segments: tuple[Segment, ...] = ()
-) -> tuple[list[str], list[dict[str, Any]]]:
-    """The size and paint of each class, as lines for people and as records for JSON."""
-    lines, records, names = [], [], {segment.value: segment.name for segment in segments}
-    for value, count in zip(*(column.tolist() for column in np.unique(labels, return_counts=True)), strict=True):
-        if value >= 0:
-            paint = "#{:02x}{:02x}{:02x}".format(*colours[value]) if value in colours else None
-            records.append({"label": value, "sites": count, "paint": paint, "name": names.get(value)})
-            known = printable(", ".join(filter(None, [names.get(value), paint])))
-            lines.append(f"label {value}{f' ({known})' if known else ''}: {count:,} sites, {count / labels.size:.1%}")
-    return lines, records

@@ -128,7 +128,7 @@ def segment(
 
     import numpy as np
 
-    from minergy.cli import hints, rasters
+    from minergy.cli import hints, rasters, summary
     from minergy.io.images.formats import check_format, write_image
 
     with Job(**rest) as job:
@@ -160,5 +160,9 @@ def segment(
             write_image(cut_out, rasters.cut_out(scan, result.labels == hint.object), rasters.in_colour(scan))
         if overlay is not None:
             rasters.write_view(overlay, rasters.draw(scan, result.labels, hint.marks, hint.colours), scan)
-    lines, classes = rasters.legend(result.labels, hint.colours, hint.segments)
-    job.report(result.energy, result.bound, result.status, result.solver, *lines, classes=classes)
+    lines, classes = summary.legend(result.labels, scan.geometry, hint.colours, hint.segments)
+    facts: dict[str, Any] = {"classes": classes}
+    if (confidence := getattr(result, "confidence", None)) is not None:
+        line, facts["unsure"] = summary.doubt(confidence, scan.geometry)
+        lines.append(line)
+    job.report(result.energy, result.bound, result.status, result.solver, *lines, **facts)

@@ -84,7 +84,7 @@ def surfaces(
     import numpy as np
 
     from minergy import vision
-    from minergy.cli import rasters
+    from minergy.cli import rasters, summary
     from minergy.io.files import seekable_output
     from minergy.io.geometry import X_LAST
     from minergy.io.images.formats import check_format, read_image
@@ -127,7 +127,7 @@ def surfaces(
                 np.save(stream, result.labels)
         if overlay is not None:
             rasters.write_view(overlay, rasters.draw(scan, labels, None, {}), scan)
-    lines, classes = rasters.legend(labels, {})
+    lines, classes = summary.legend(labels, scan.geometry, {})
     job.report(result.energy, result.bound, result.status, result.solver, *lines, classes=classes)
 
 

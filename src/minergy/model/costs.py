@@ -98,9 +98,10 @@ def check_costs(
         found = survey(block, EVERYWHERE if real is None else for_kernel(real).reshape(-1).view(np.uint8))
         if found.invalid:
             place = first(~(block > -np.inf) & (True if real is None else real))
-            raise InputError(
-                f"{entry(name, locate(index, place))} is {block[place]}; a cost is a number, or inf to forbid"
-            )
+            advice = "a cost is a number, or inf to forbid"
+            if name == "weights" and block[place] == -np.inf:
+                advice += ". To make two sites differ, give them a Factor whose table has inf on its diagonal"
+            raise InputError(f"{entry(name, locate(index, place))} is {block[place]}; {advice}")
         extent = extent.join(found)
     return extent
 

@@ -13,20 +13,31 @@ Colour = tuple[int, int, int]
 
 _TINT = 0.3
 _PANEL = 384  # pixels along the longest side of a volume
+_RIM = 3  # voxels around the objects that count towards the range of greys
 
 
-def as_colour(image: Array, has_channels: bool) -> Array:
-    """An image as 8-bit RGB. Other types are stretched over their typical range."""
-    channels = image if has_channels else image[..., None]
-    channels = channels[..., :3] if channels.shape[-1] >= 3 else channels[..., :1]
-    if channels.dtype != np.uint8:
-        sample = np.sort(channels[np.unravel_index(sample_sites(channels.size), channels.shape)])
-        low, high = float(sample[len(sample) // 500]), float(sample[-1 - len(sample) // 500])
-        if low == high:
-            low, high = float(channels.min()), float(channels.max())
+def as_colour(image: Array, has_channels: bool, shown: tuple[float, float] | None = None) -> Array:
+    """An image as 8-bit RGB, stretched over the range `shown`. By default 8 bits stay, and others show their own."""
+    channels = _visible(image, has_channels)
+    if channels.dtype != np.uint8 or shown:
+        low, high = shown or _range_to_show(channels)
         heights = np.subtract(channels, low, dtype=np.float64)
-        channels = np.clip(heights * (255 / (high - low or 1)) + 0.5, 0, 255).astype(np.uint8)
+        channels = np.nan_to_num(np.clip(heights * (255 / (high - low or 1)) + 0.5, 0, 255)).astype(np.uint8)
     return np.broadcast_to(channels, (*channels.shape[:-1], 3))
+
+
+def _visible(image: Array, has_channels: bool) -> Array:
+    channels = image if has_channels else image[..., None]
+    return channels[..., :3] if channels.shape[-1] >= 3 else channels[..., :1]
+
+
+def _range_to_show(values: Array) -> tuple[float, float]:
+    sample = np.sort(values[np.unravel_index(sample_sites(values.size), values.shape)])
+    sample = sample[np.isfinite(sample)]
+    if len(sample) and (low := sample[len(sample) // 500]) < (high := sample[-1 - len(sample) // 500]):
+        return float(low), float(high)
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
 
 
 def overlay(
@@ -44,21 +55,29 @@ def volume_overlay(
     seeds: Array | None = None,
     colours: Mapping[int, Colour] | None = None,
 ) -> Array:
-    """Three slices side by side, in true proportions, each where the classes other than the largest are widest."""
+    """Three slices side by side, in true proportions, each where the classes other than the largest are widest.
+
+    The largest class is not tinted, and the greys span the values in and near the others. Otherwise air, bone and
+    padding would leave soft tissue all one grey.
+    """
     table = _colour_table(labels, colours)
-    rest = (labels >= 0) & (labels != max(table, key=lambda value: np.count_nonzero(labels == value), default=-1))
+    largest = max(table, key=lambda value: np.count_nonzero(labels == value), default=-1)
+    rest = (labels >= 0) & (labels != largest)
+    areas = [rest.sum(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    near = tuple(slice(max(at[0] - _RIM, 0), at[-1] + _RIM + 1) for at in map(np.flatnonzero, areas) if len(at))
+    is_colour = volume.dtype == np.uint8 and has_channels
+    shown = None if is_colour else _range_to_show(_visible(volume[near], has_channels))
     extents = np.multiply(labels.shape, spacing or 1)
     sizes = np.maximum(1, np.rint(extents * _PANEL / extents.max())).astype(int)
     picture = np.zeros((max(sizes[:2]), sizes[2] * 2 + sizes[1] + 16, 3), np.uint8)
     left = 0
     for axis in range(3):
         index = [np.arange(size) * n // size for size, n in zip(sizes, labels.shape, strict=True)]
-        index[axis] = rest.sum(axis=tuple({0, 1, 2} - {axis})).argmax(keepdims=True)
+        index[axis] = areas[axis].argmax(keepdims=True)
         grey, cut, marks = (None if a is None else a[np.ix_(*index)].squeeze(axis) for a in (volume, labels, seeds))
         assert grey is not None
         assert cut is not None
-        stretched = grey.astype(np.float32) if grey.dtype == np.uint8 and not has_channels else grey
-        panel = _tinted(as_colour(stretched, has_channels), cut, marks, table)
+        panel = _tinted(as_colour(grey, has_channels, shown), cut, marks, table, largest)
         picture[: len(panel), left : left + panel.shape[1]] = panel
         left += panel.shape[1] + 8
     return picture
@@ -82,12 +101,12 @@ def _nth_colour(rank: int) -> Colour:
     return red, green, blue
 
 
-def _tinted(picture: Array, labels: Array, seeds: Array | None, table: dict[int, Colour]) -> Array:
+def _tinted(picture: Array, labels: Array, seeds: Array | None, table: dict[int, Colour], clear: int = -1) -> Array:
     solid = np.zeros(labels.shape, bool) if seeds is None else seeds > 0
     for line, marks in ((labels, solid), (labels.T, solid.T)):
         differs = line[1:] != line[:-1]
         marks[1:] |= differs
         marks[:-1] |= differs
     paint = np.array([*table.values(), (0, 0, 0)], np.float32)[np.searchsorted(list(table), labels)]
-    strength = (np.where(solid, np.float32(1), np.float32(_TINT)) * (labels >= 0))[..., None]
+    strength = (np.where(solid, np.float32(1), np.float32(_TINT) * (labels != clear)) * (labels >= 0))[..., None]
     return np.asarray(picture + strength * (paint - picture) + 0.5).astype(np.uint8)

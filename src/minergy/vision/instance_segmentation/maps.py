@@ -68,9 +68,8 @@ def as_chances(given: ArrayLike, used: Array | None) -> Array:
     if values.dtype in (np.uint8, np.uint16) and (highest := values.max()) > 1:
         return np.asarray(values / np.float32(255 if highest <= 255 else 65535))
     if not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
-        advice = (
-            "apply a sigmoid to logits first" if values.dtype.kind == "f" else "divide by the value that means certain"
-        )
+        advice = "apply a sigmoid to logits, or else " * (values.dtype.kind == "f")
+        advice += "divide by the value that means certain"
         wrong = ~((values >= -SLACK) & (values <= 1 + SLACK))
         refuse(wrong, values, "probabilities", f"it must be from 0 to 1, so {advice}")
     return np.asarray(values.astype(np.float32).clip(0, 1))

@@ -5,6 +5,7 @@ import doctest
 import inspect
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -13,6 +14,8 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
+from click.testing import CliRunner
+from PIL import Image
 
 import minergy as mg
 from minergy.cli import main
@@ -118,15 +121,56 @@ def data_of_the_readme():
     return {"photo": photo, "strokes": strokes, "unary": photo.astype(int)}
 
 
+@pytest.fixture(scope="module")
+def files_of_the_commands(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
+    photo, strokes, unary = data_of_the_readme().values()
+    photo, strokes = (np.pad(a, [(20, 0), (30, 0), (0, 0)][: a.ndim], "edge") for a in (photo, strokes))
+    grey, walls = photo[..., 0], np.zeros(strokes.shape, np.float32)
+    walls[:, 40] = 0.9
+    scan = rng.integers(0, 60, (30, 30, 20), dtype=np.uint8)
+    scan[10:20, 10:20, 5:15] += 120
+    images = {
+        **dict.fromkeys(["left.png", "noisy.png", "retina.png", "warped-1.png", "warped-2.png"], grey),
+        **dict.fromkeys(["intact.png", "tissue.tif"], (strokes != 1).view(np.uint8)),
+        **dict.fromkeys(["strokes.png", "nuclei.tif"], strokes),
+        "right.png": np.roll(grey, -3, axis=1),
+        "blurred.png": grey[25:45, 35:55],
+        "softmax.npy": np.stack([1 - grey / 180, grey / 180], axis=-1),
+        "membranes.tif": walls,
+        "classes.tif": np.stack([1 - walls, walls]),
+        "affinities.npy": np.stack([1 - walls] * 4),
+        "scan.nii.gz": scan,
+        "softmax.nii.gz": scan / 180,
+    }
+    for name, pixels in images.items():
+        mg.write_image(folder / name, pixels)
+    Image.fromarray(photo).save(folder / "photo.jpg")
+    mg.write(folder / "network.max", mg.Network(mg.Grid(2), capacity=3, source=[5, 0], sink=[0, 4]))
+    mg.write(folder / "model.npz", mg.Model(mg.Grid((4, 4)), unary[:4, :4]))
+    return folder
+
+
+def run_commands(script):
+    """Run its lines that call minergy, unless they need a cluster or compile for minutes."""
+    for line in re.findall(r"^minergy (?!compile|.*--scheduler)(.*)", script, re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        expanded = [str(name) for word in words for name in (sorted(Path().glob(word)) if "*" in word else [word])]
+        result = CliRunner().invoke(main, expanded, catch_exceptions=False)
+        assert result.exit_code == 0, f"{line}: {result.stderr}"
+
+
 @every_page
-def test_a_page_runs_from_top_to_bottom(page, capsys, tmp_path, monkeypatch):
+def test_a_page_runs_from_top_to_bottom(page, files_of_the_commands, capsys, tmp_path, monkeypatch):
     namespace = data_of_the_readme() if page.name == "README.md" else {}
-    examples = blocks(page, "python")
-    if any("import torch" in code for code in examples):
+    if any("import torch" in code for code in blocks(page, "python")):
         pytest.importorskip("torch")
-    monkeypatch.chdir(tmp_path)
-    for code in examples:
-        exec(compile(code, page, "exec"), namespace)
+    monkeypatch.chdir(shutil.copytree(files_of_the_commands, tmp_path / "files"))
+    for language, code in FENCE.findall(page.read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(code, page, "exec"), namespace)
+        elif language == "sh":
+            run_commands(code)
     assert capsys.readouterr().out == "".join(blocks(page, "text"))
 
 

@@ -1,8 +1,9 @@
 """A second opinion on a proof: the bound that follows from its shifts and pieces, by plain NumPy and HiGHS.
 
-`checked_bound` shares no code with the solver. Whatever the shifts, pieces and classes are, it returns a bound.
+The solver only supplies numbers. Whatever its shifts, pieces, classes and shares are, the result is a bound.
 """
 
+import functools
 import math
 from fractions import Fraction
 
@@ -11,9 +12,14 @@ from scipy import optimize, sparse
 
 from minergy._finish import finish
 from minergy._run import Run
+from minergy.model.factor_graph.tables import FactorGraph, Lists, starts
 from minergy.solvers.combilp.message_slack import MessageSlack
 from minergy.solvers.combilp.solver import Proof
+from minergy.solvers.messages.face_sweep import GROUP
+from minergy.solvers.messages.faces import Faces, find_faces
 from minergy.solvers.messages.trws import Relaxation
+
+UNIT = 2**24
 
 
 def certified_bound(model):
@@ -41,8 +47,11 @@ def certificate(slack, patches):
     return int(slack.scale), edges.slots, shifts, pieces
 
 
-def checked_bound(model, energy, scale, slots, shifts, pieces):
-    """For finite integer costs without masks, fixed labels or self-loops. `energy` is that of some labelling."""
+def checked_bound(model, energy, scale, slots, shifts, pieces, most_entries=2**18):
+    """For finite integer costs without masks, fixed labels or self-loops. `energy` is that of some labelling.
+
+    HiGHS takes the pieces of up to `most_entries`.
+    """
     tails, heads = model.topology.edge_ends(slots)
     assert sorted(slots) == sorted(model.topology.edge_list()[0])
     weights = np.broadcast_to(model.weights, model.topology.edge_shape).ravel()[slots].astype(np.int64)
@@ -78,14 +87,56 @@ def checked_bound(model, energy, scale, slots, shifts, pieces):
         members = {p: groups(p) for p in {*piece, *tails[edges].tolist(), *heads[edges].tolist()}}
         own = {p: [unary[p, g].min() / scale * (p in piece) for g in each] for p, each in members.items()}
         joint = []
-        for e, table in zip(edges, tables(edges) - lows[edges, None, None], strict=True):
-            p, q = tails[e], heads[e]
-            joint.append(
-                (p, q, np.array([[table[np.ix_(g, h)].min() for h in members[q]] for g in members[p]]) / scale)
-            )
-        bound += Fraction(integer_programme(own, joint).mip_dual_bound)
+        for e in edges:
+            table = tables(np.array([e]))[0] - lows[e]
+            rows = np.array([table[g].min(axis=0) for g in members[tails[e]]])
+            joint.append((tails[e], heads[e], np.array([rows[:, h].min(axis=1) for h in members[heads[e]]]).T / scale))
+        if sum(table.size for *_, table in joint) > most_entries:
+            bound += bound_by_faces(own, joint, energy - total // scale)
+        else:
+            bound += Fraction(integer_programme(own, joint).mip_dual_bound)
     assert len({p for piece in pieces for p in piece}) == sum(map(len, pieces)), "two pieces share a site"
     return bound
+
+
+def _shares(own, joint, ceiling):
+    """Ask the solver how much of each table goes to each of its sites and faces. Any answer will do."""
+    parts = own, [np.array([p, q]) for p, q, _ in joint], [table for *_, table in joint]
+    tables = FactorGraph(*(Lists(starts([x.size for x in part]), np.concatenate(part, axis=None)) for part in parts))
+    cycles = finish(find_faces(len(own), tables.scopes))
+    finish((faces := Faces(tables, cycles, Run(1))).load(ceiling))
+    bounds = [-math.inf] * 20
+    while len(bounds) < 1000 and not 0 <= faces.bound - bounds[-20] < UNIT / 1000:
+        bounds.append(faces.bound)
+        finish(faces.iterate())
+    shares = np.split(faces.g.shares * faces.unit, faces.g.starts[1:-1])
+    return shares, [cycle.tolist() for cycle in np.split(cycles.items, cycles.first[1:-1])]
+
+
+def bound_by_faces(own, joint, ceiling):
+    """For pieces too large for HiGHS: the sum of the minima of all sites, tables and faces, after moving shares."""
+
+    def whole(costs):
+        return np.floor(np.minimum(costs, ceiling) * UNIT)
+
+    number = {site: k for k, site in enumerate(sorted(own))}
+    own, joint = [whole(own[site]) for site in number], [(number[p], number[q], whole(x)) for p, q, x in joint]
+    joint = sorted(((p, q, x) if p < q else (q, p, x.T) for p, q, x in joint), key=lambda edge: edge[:2])
+    shares, cycles = _shares(own, joint, ceiling * UNIT)
+    shares, table_of, total = iter(shares), {(p, q): table for p, q, table in joint}, 0
+    for p, q, table in joint:
+        for site, axis in ((p, 1), (q, 0)):
+            own[site] += (share := next(shares)[: len(own[site])])
+            table -= np.expand_dims(share, axis)
+    for cycle in cycles:
+        sides = []
+        for p, q in zip(cycle, cycle[1:] + cycle[:1], strict=True):
+            height, width = (table := table_of[min(p, q), max(p, q)]).shape
+            table -= (share := next(shares).reshape(-1, -(-width // GROUP) * GROUP)[:height, :width])
+            sides.append(share if p < q else share.T)
+        path = functools.reduce(lambda a, b: (a[:, :, None] + b).min(axis=1), sides[:-1])
+        total += int((path + sides[-1].T).min())
+    return Fraction(total + sum(int(costs.min()) for costs in [*own, *(table for *_, table in joint)]), UNIT)
 
 
 def integer_programme(own, joint):

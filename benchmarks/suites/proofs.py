@@ -1,24 +1,23 @@
 """Proofs for whole pictures: plain `minimize` with `tolerance=0` on one thread, and a second opinion on each optimum.
 
 `python -m benchmarks.suites.proofs [--seconds 600] [MODEL ...]` takes some of the models, or another time limit.
+A model's last row has its processor time, and the rows before it go by the clock.
 """
 
 import argparse
 import math
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 
 import minergy as mg
 from benchmarks import middlebury
 from benchmarks.checker import certified_bound
-from benchmarks.harness import Table, duration, race, times
+from benchmarks.harness import Table, duration, times
 from benchmarks.suites.exact import stereo
 from benchmarks.suites.moves import Problem
 
 NAMES = "tsukuba", "venus", "motorcycle", "family", "teddy", "penguin", "pano"
-CHECKED = NAMES[:4]
-"""The pieces of the others are too large for the checker."""
 MOMENTS = 10, 30, 60, 120, 300
 
 
@@ -27,11 +26,12 @@ def _model(name):
 
 
 def _expansion_seconds(name, model):
-    """bkgco refuses Venus's truncated quadratic as no metric, so it gets a truncated linear term of the same height."""
+    """bkgco refuses Venus's truncated quadratic as no metric, so it gets a linear term with the same cap."""
     pairwise = model.pairwise if name == "tsukuba" else mg.Linear(7)
     weights = np.ascontiguousarray(np.broadcast_to(model.weights, model.topology.edge_shape), np.int32)
-    ((seconds, _),) = race(Problem(model.unary, pairwise, weights).peer("expansion"), seconds=0, rounds=1)
-    return seconds
+    peer, start = Problem(model.unary, pairwise, weights).peer("expansion"), process_time()
+    peer()
+    return process_time() - start
 
 
 def _cells(energy, bound):
@@ -44,18 +44,18 @@ def tables(names=NAMES, seconds=600):
     for name in names:
         model = _model(name)
         mg.minimize(model, tolerance=0, time_limit=min(seconds, 10), threads=1)  # this loads the kernels
-        start = perf_counter()
+        start, used = perf_counter(), process_time()
         result = mg.minimize(model, tolerance=0, time_limit=seconds, threads=1)
-        elapsed = perf_counter() - start
+        elapsed, used = perf_counter() - start, process_time() - used
         assert result.bound <= middlebury.BEST.get(name, result.energy)
         for moment in (moment for moment in MOMENTS if moment < 0.9 * elapsed):
             if so_far := [step for step in result.history if step.seconds <= moment and step.energy < math.inf]:
                 table.add(name.title(), duration(moment), *_cells(so_far[-1].energy, so_far[-1].bound))
-        checked = certified_bound(model) if name in CHECKED and result.status == "optimal" else ""
+        checked = certified_bound(model) if result.status == "optimal" else ""
         assert checked == "" or checked <= result.energy
-        peer = times(elapsed / _expansion_seconds(name, model)) if name in ("tsukuba", "venus") else ""
+        peer = times(used / _expansion_seconds(name, model)) if name in ("tsukuba", "venus") else ""
         proven = f"{100 * result.proven.mean():.1f}%"
-        table.add(name.title(), duration(elapsed), *_cells(result.energy, result.bound), proven, checked, peer)
+        table.add(name.title(), duration(used), *_cells(result.energy, result.bound), proven, checked, peer)
     yield table
 
 

@@ -186,7 +186,7 @@ def test_hundreds_of_sites_agree_with_highs_and_with_the_checker():
         finish(search.rounds())
         *messages, pieces = certificate(slack, search.patches)
         alone, together = (math.ceil(checked_bound(model, best, *messages, some) - 1e-6) for some in ([], pieces))
-        assert together == best
+        assert alone - 1 <= checked_bound(model, best, *messages, pieces, most_entries=0) <= together == best
         gains.append(together - alone)
     assert max(gains) > 0
 

@@ -5,9 +5,11 @@ the relaxation in which every face agrees on a joint labelling is then mostly ti
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
+from minergy.errors import TooLargeError
 from minergy.solvers.combilp.merging import restricted
 from minergy.solvers.combilp.piece import CALL, ROUND, Piece, Work
 from minergy.solvers.messages.faces import Faces, find_faces
@@ -21,7 +23,7 @@ def tighten_all_faces(piece: Piece) -> Work:
     alive = piece.alive.copy()
     if piece.cost == math.inf or len(piece.sizes) < FEW_FACES or not piece.counts(alive).all():
         return
-    with piece.run.reserve(40 * piece.entries, "message passing on faces"):
+    with suppress(TooLargeError), piece.run.reserve(40 * piece.entries, "message passing on faces"):
         tables, constant, variables = restricted(piece.tables, alive)
         piece.work += 4 * CALL + piece.entries + 1000 * len(variables)
         if constant >= piece.cost or len(variables) < FEW_FACES:
@@ -48,7 +50,7 @@ def tighten_all_faces(piece: Piece) -> Work:
                 yield from piece.search_near(beliefs)
             bounds.append(piece.bound)
         piece.support = piece.excess(beliefs) <= piece.gap / len(variables)
-        yield
+        yield  # a confined search may now prefer to grow the piece
 
 
 def _is_rising(bounds: list[float], gap: float) -> bool:

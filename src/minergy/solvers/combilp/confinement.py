@@ -9,7 +9,8 @@ class for all of its unlikely labels. That can only make labellings cheaper, and
 Invariant: the pieces' bounds add up to a bound on the slack.
 
 Where a piece finds something cheaper than the labelling, either that holds in the whole energy and is kept, or the
-piece grows there. When no piece can undercut the labelling, it is optimal.
+piece grows there. It also grows where its converged relaxation mixes in merged labels or border sites. When no piece
+can undercut the labelling, it is optimal.
 """
 
 import math
@@ -74,7 +75,7 @@ class Patch:
 
     @property
     def is_busy(self) -> bool:
-        """Whether it has work left in this round."""
+        """Whether it has work left in this round. A new `support` ends its turn, since it may have to grow."""
         return not self._has_ended and self.piece.work < self.allowed and self.piece.support is None
 
     def advance(self) -> None:
@@ -254,7 +255,7 @@ class Confinement:
                 yield
 
     def _take_answers(self) -> Work:
-        """Keep what the pieces have gained in truth, and grow those whose gain was due to what they leave out."""
+        """Keep what the pieces have gained in truth, and grow those that are held back by what they leave out."""
         trial, ripe, doubts = self.labels.copy(), [], []
         for patch in self.patches:
             piece, present = patch.piece, patch.choices(self.labels)

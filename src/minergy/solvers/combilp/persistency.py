@@ -21,10 +21,14 @@ ITERATIONS = 5
 """Iterations between two clearings."""
 SHARE, LEAST_WORK = 0.25, 200 * CALL
 """It gives up when it has added this share to the piece's work, and has done the least."""
+MOST_ENTRIES = 2**19
+"""Larger pieces need more clearings than that work allows, and keep nine in ten of their labels in the end."""
 
 
 def remove_labels(piece: Piece) -> Work:
     """Take labels out of `piece.alive`, and forbid them in its clusters. The piece must have been relaxed."""
+    if len(piece.clusters.g.entries) > MOST_ENTRIES:
+        return
     if (piece.cost - piece.clusters.total + 1) * len(piece.clusters.scopes) >= 2**59:  # the sums could overflow
         return
     g, count, choices = piece.clusters.g, len(piece.alive), piece.choices

@@ -45,6 +45,7 @@ class Faces:
     Attributes
     ----------
     bound : the lower bound of the last iteration. It holds for the tables with each entry cut off at the ceiling.
+    g, unit : the padded tables and their shares, and the power of two that they count in.
     effort : about how many entries of `srmp.py` take as long as an iteration.
     """
 
@@ -67,12 +68,12 @@ class Faces:
         places, room = starts(np.append(sizes[ends], areas[edge_of])), int(sizes.max()) ** 2
         self._memory.resize(16 * places[-1] + 8 * areas.sum() + 24 * room + 100 * (len(places) + sizes.sum()))
         limit = float(min(LIMIT, 2**60 // (len(places) + count)))
-        self._unit = 2.0 ** max(-finest_shift(ceiling, int(limit) // HEADROOM), 0)
+        self.unit = 2.0 ** max(-finest_shift(ceiling, int(limit) // HEADROOM), 0)
         yield
         self._own = ragged(starts(sizes)[:-1], self._sizes)
-        unary = Lists(starts(sizes), np.full(sizes.sum(), ceiling // self._unit))
-        unary.items[self._own] = np.minimum(self.tables.unary.items, ceiling) // self._unit
-        tables = Lists(starts(areas), np.full(areas.sum(), ceiling // self._unit))
+        unary = Lists(starts(sizes), np.full(sizes.sum(), ceiling // self.unit))
+        unary.items[self._own] = np.minimum(self.tables.unary.items, ceiling) // self.unit
+        tables = Lists(starts(areas), np.full(areas.sum(), ceiling // self.unit))
         yield from self._copy_tables(edges, sizes, ceiling, tables)
         self.g = Complex(
             unary,
@@ -100,7 +101,7 @@ class Faces:
             rows = ragged(np.zeros_like(heights), heights) * np.repeat(sizes[pairs[some, 1]], heights)
             places = ragged(np.repeat(out.first[start:stop], heights) + rows, np.repeat(widths, heights))
             costs = np.minimum(given.items[ragged(given.first[some], heights * widths)], ceiling)
-            out.items[places] = np.floor(costs / self._unit)
+            out.items[places] = np.floor(costs / self.unit)
             yield
 
     def _plan(self, work: Array) -> None:
@@ -122,11 +123,11 @@ class Faces:
                 if count:
                     yield
                 totals[backwards] += sweep(g, items, backwards, self._beliefs)
-        self._halfway, self.bound = (max(total, -(2**52)) * self._unit for total in totals)
+        self._halfway, self.bound = (max(total, -(2**52)) * self.unit for total in totals)
 
     def beliefs(self) -> Array:
         """For each label of each site, a lower bound on the labellings that use it."""
-        bounds: Array = self._beliefs[self._own] * self._unit + self._halfway
+        bounds: Array = self._beliefs[self._own] * self.unit + self._halfway
         return bounds
 
     def choose(self) -> Generator[None, None, Array]:

@@ -26,7 +26,7 @@ THREADED = {
     **dict.fromkeys(["windows", "Network.solve", "Network.thresholds", "stereo", "stitch", "denoise"], 400),
     **dict.fromkeys(["denoise_tv", "denoise_tv, anisotropic", "segment, strokes", "segment, box"], 400),
     **dict.fromkeys(["trws", "bp", "minimize_many"], 640),
-    **dict.fromkeys(["qpbo, submodular", "coarse-to-fine"], 400),
+    "qpbo, submodular": 400,
     **dict.fromkeys(["bit-codes", "edge_classes"], 264),
     "trws, random graph": 640,
 }

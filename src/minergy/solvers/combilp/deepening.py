@@ -86,8 +86,9 @@ class TreeSearch(Deepening):
         while piece.counts(piece.alive).all():
             if not 0 < 0.95 * np.count_nonzero(self._alive) < np.count_nonzero(piece.alive):
                 self._restrict()
-                self._tree = yield from make_tree(self._tables)
                 piece.work += self._work_of_a_tree
+                yield  # work is counted beforehand, so that on a large piece the other searches come first
+                self._tree = yield from make_tree(self._tables)
             layout = yield from lay_out(np.diff(self._tree.tables.unary.first), self._tree.tables.scopes, bits)
             is_last = layout.plan.stack << MORE_BITS > self.most_entries
             piece.work += layout.work / SPEED + 5 * CALL

@@ -13,10 +13,8 @@ from time import perf_counter, process_time
 import numpy as np
 
 import minergy as mg
-from benchmarks import middlebury
 from benchmarks.factor_problems import FAMILIES
 from benchmarks.harness import DATA, Table, duration, mean_times, race, times
-from benchmarks.suites.exact import stereo as motorcycle
 from benchmarks.suites.moves import stereo, volume
 
 REFERENCE = json.loads((DATA / "reference.json").read_text())
@@ -45,17 +43,6 @@ def _defaults():
         speed = duration(ours), duration(theirs), times(ratios[-1])
         table.add(name, *speed, f"{result.energy / energy:.4f}", _percent(result.gap))
     table.add("geometric mean", "", "", mean_times(ratios))
-    return table
-
-
-def _pictures():
-    table = Table("Pictures, with tolerance 0 and 90 s", ["Model", "Energy", "Bound", "Gap", "Status", "Time"])
-    names = "tsukuba", "venus", "family", "teddy", "penguin", "pano"
-    for name in (*names, "motorcycle"):
-        model = middlebury.model(name) if name in names else motorcycle((250, 370, 32), mg.Potts(), 30)
-        result, seconds = _timed(model, tolerance=0, time_limit=90)
-        assert result.bound <= middlebury.BEST.get(name, result.energy)
-        table.add(name.title(), result.energy, result.bound, _percent(result.gap), result.status, duration(seconds))
     return table
 
 
@@ -141,7 +128,6 @@ def _binary_files():
 
 def tables():
     yield _defaults()
-    yield _pictures()
     yield _beside_toulbar2("Model files", FILES)
     yield _beside_toulbar2("Drawn models", [f"{family}:{seed}" for family in FAMILIES for seed in UNTUNED_SEEDS])
     yield _binary_files()

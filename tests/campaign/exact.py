@@ -65,7 +65,8 @@ def _summands(model, rows):
         seen = rows[:, term.sites] if isinstance(term, (Factor, Spread)) else rows  # all that its value depends on
         codes = (seen + 1) @ (count + 1) ** np.arange(seen.shape[1]) if seen.shape[1] < 12 else np.arange(len(rows))
         _, samples, index = np.unique(codes, return_index=True, return_inverse=True)
-        yield in_units([term.value(row.reshape(model.topology.shape)) for row in rows[samples]]), index
+        values = [term.value(row.reshape(model.topology.shape)) for row in rows[samples]]
+        yield in_units(np.array(values, object)), index
     if model.fixed is not None:
         yield in_units([0, np.inf]), ((model.fixed.ravel() >= 0) & (rows != model.fixed.ravel())).any(axis=1) * 1
 

@@ -93,6 +93,8 @@ def swamped(rng, model):
         banned = (rng.random(model.unary.shape) < 0.3) & (labels != model.cheapest_labels()[..., None])
         model = model.replace(unary=np.where(banned, np.inf, model.unary))
         model = model.replace(weights=hard) if isinstance(model.pairwise, mg.Distance) else model
+    if rng.random() < 0.3:  # as in a QUBO, where some labelling pays nothing at all
+        model = model.replace(unary=model.unary - np.nan_to_num(model.unary[..., :1], posinf=0))
     model = model.replace(unary=model.unary * pick(rng, 1, 0.37, 1e-3))
     truth = Truth(model)
     rows, (slots, tails, heads) = truth.rows[truth.is_feasible], model.topology.edge_list()
@@ -161,9 +163,9 @@ def drawn(rng, draw, is_wanted):
 
 
 def _owes_a_proof(truth):
-    """Rounding may leave a gap where some floats dwarf the optimum, or integers come near 64 bits."""
+    """Rounding may leave a gap where some floats dwarf the optimum, or costs come near 53 bits."""
     largest = largest_cost(truth.model)
-    return largest < 2**50 if isinstance(largest, int) else largest <= 2**12 * abs(truth.optimum)
+    return largest < 2**50 and (isinstance(largest, int) or largest <= 2**12 * abs(truth.optimum))
 
 
 def small(kind, rng):

@@ -154,7 +154,7 @@ def is_quick(model):
 def takes(solver, model):
     try:
         return solver.obstacle(model) is None
-    except mg.InfeasibleError:  # `minimize` will say so too, and brute force judges that
+    except (mg.InfeasibleError, mg.TooLargeError):  # `minimize` will say so too, and is judged for that
         return True
 
 

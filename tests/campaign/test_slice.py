@@ -39,8 +39,7 @@ def test_family(name):
         pytest.param("small/bit-codes", 1000476, id="only self-loops, and unaries in Fortran order"),
         pytest.param("small/icm", 2000882, id="cliques of one site, whose caps dwarf all else"),
         pytest.param("larger/cut", 2000000, id="whole floats whose sum is rounded"),
-        pytest.param("kind/swamped-shapes", 4, id="a huge negative cost that a shape rules out"),
-        pytest.param("kind/swamped-shapes", 15, id="a bound in which such a cost cancels"),
+        pytest.param("kind/hard-tables", 10012, id="a huge penalty on edges without weight"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

@@ -4,7 +4,7 @@ import pytest
 import minergy as mg
 from tests.brute_force import optima
 
-METHODS = ["auto", "combilp", "cut", "elimination", "kovtun", "layered", "qpbo", "regions"]
+METHODS = ["auto", "closure", "combilp", "cut", "elimination", "kovtun", "layered", "qpbo", "regions"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -17,6 +17,23 @@ def test_a_huge_reward_that_cannot_be_had_gives_no_false_proof(method):
         best, result = optima(model)[0], mg.minimize(model, method)
         assert result.bound <= best + 1e-9
         assert result.status != "optimal" or result.energy == pytest.approx(best)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_nor_does_it_beside_labels_that_pay_nothing(method):
+    model = mg.Model(mg.Grid(3), [[0, np.inf], [0, -1e18], [0, -1e-3]], mg.Linear(), [[np.inf, 2.5e-4, 0]])
+    result = mg.minimize(model, method)
+    assert result.bound <= -7.5e-4
+    assert result.energy == -7.5e-4 or not result.proven[2]
+
+
+def test_such_a_reward_does_not_raise_a_min_marginal():
+    model = mg.Model(
+        mg.Graph(4, [(0, 1), (2, 3)]), [[6, np.inf], [-4, -1e18], [-1, 1], [-2, np.inf]], [[24, np.inf], [16, 3]]
+    )
+    found = mg.min_marginals(model)
+    assert found.values[2, 0] <= 47
+    assert found.values[2, 0] == 47 or not found.exact
 
 
 @pytest.mark.parametrize("method", METHODS)

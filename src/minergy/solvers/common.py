@@ -11,6 +11,7 @@ from minergy.errors import InputError
 from minergy.model import Factor, Model
 from minergy.model.blocks import has_float_type
 from minergy.model.factor_graph.domains import Domains
+from minergy.solvers.trivial_bound import negative_costs
 
 
 def check_count(value: Any, name: str, meaning: str = "", *, low: int = 0, high: float = math.inf) -> None:
@@ -33,13 +34,19 @@ def is_negligible(error: float, model: Model, labels: Array, energy: Number) -> 
     """Whether a method that was rounded by so much may call these labels optimal.
 
     Where the costs that they pay cancel, the precision is a share of those. A huge negative cost that they do not pay
-    is no excuse, although it has swamped the sums. Labels that pay nothing give no measure, and are taken on trust.
+    is no excuse, although it has swamped the sums. Labels that pay nothing are measured by `small_gains`.
     """
     if error <= model.precision * abs(energy):
         return True
     costs = Domains(model.replace(fixed=model.masked(labels))).decided_costs()
     paid = sum(float(np.abs(some, dtype=np.float64).sum()) for some in costs)
-    return not paid or error <= model.precision * paid
+    return error <= model.precision * (paid or small_gains(model))
+
+
+def small_gains(model: Model) -> float:
+    """The scale of what could beat an energy of 0: all negative costs, each counted as a small one; inf without any."""
+    gains = [(some.size, -float(np.quantile(some, 0.9, method="higher"))) for some in negative_costs(model)]
+    return sum(count for count, _ in gains) * min(small for _, small in gains) if gains else math.inf
 
 
 def overflow_obstacle(model: Model, bits: int) -> str | None:

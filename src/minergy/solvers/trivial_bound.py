@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -16,7 +17,17 @@ from minergy.model.memo import once
 def trivial_bound(model: Model) -> Number:
     """It is not rounded down. Label costs, and terms other than a `Factor`, count as 0."""
     factors = (term.table.min().item() for term in model.terms if isinstance(term, Factor))
-    return add_up([*_least_unaries(model), *_least_pair_costs(model), *factors])
+    return add_up([*_least_unaries(model), *map(exact_sum, _least_pair_costs(model)), *factors])
+
+
+def negative_costs(model: Model) -> Iterator[Array]:
+    """The negative costs of sites and factors, and each edge's least if that is negative, some at a time."""
+    parts = site_parts(model, 1 / 8) if model.unary_extent.low < 0 else ()
+    unaries = (read(model.unary, window)[... if real is None else real] for window, real in parts)
+    factors = (term.table for term in model.terms if isinstance(term, Factor))
+    for costs in chain(unaries, _least_pair_costs(model), factors):
+        if (negative := costs[costs < 0]).size:
+            yield negative
 
 
 def _along_rows(extreme: np.ufunc, rows: Array) -> Array:
@@ -35,7 +46,7 @@ def _least_unaries(model: Model) -> Iterator[Number]:
         yield exact_sum(least if real is None else least[real])
 
 
-def _least_pair_costs(model: Model) -> Iterator[Number]:
+def _least_pair_costs(model: Model) -> Iterator[Array]:
     pairs = model.pairs.named
 
     def extremes(slots: tuple[object, ...] = ()) -> tuple[Array, Array]:
@@ -53,4 +64,4 @@ def _least_pair_costs(model: Model) -> Iterator[Number]:
         (low, high), weights = shared or extremes(block.slots), block_weights(model, block)
         shape = np.broadcast_to(0, model.topology.edge_shape)[block.slots].shape
         costs = np.broadcast_to(weigh(weights, np.where(weights < 0, high, low)), shape)
-        yield exact_sum(costs if block.real is None else costs[block.real])
+        yield costs if block.real is None else costs[block.real]

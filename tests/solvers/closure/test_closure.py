@@ -163,6 +163,21 @@ def test_one_arc_may_carry_more_than_a_narrow_lane_holds():
     assert mg.minimize(mg.Model(mg.Grid(3000), unary, weights=0, terms=[mg.Gap([1], 0, 0)])).energy == 250 * 1500
 
 
+def test_a_huge_reward_that_a_rule_forbids_gives_no_false_bound_or_proof():
+    for seed in range(30):
+        rng, grid = np.random.default_rng(seed), mg.Grid((2, 3))
+        unary = rng.random((2, 3, 3))
+        unary[0, 0, 2], unary[0, 1, 1:] = -(10.0 ** (9 + seed % 10)), np.inf
+        model = mg.Model(grid, unary, mg.Linear(), 0.3, terms=[mg.Gap((0, 1), -1, 1)])
+        check(model, False)
+        assert all(step.bound <= step.energy for step in mg.minimize(model).history)
+
+
+def test_a_connected_class_may_have_many_labels_below_others():
+    term = mg.Connected(mg.Grid(3), [1, 0, 0], range(5))
+    assert [term.value(np.array(labels)) for labels in ([4, 0, 9], [4, 9, 0])] == [0, np.inf]
+
+
 def test_terms_survive_a_file(tmp_path):
     rng, grid = np.random.default_rng(0), mg.Grid((2, 3), spacing=(1, 2))
     terms = [mg.Gap((0, 1), -1), mg.Gap((1, 0), 0, 1, [[1, 0, 1]]), mg.Nested(grid, 2, 1, 1), mg.Apart(grid, 0, [2], 2)]

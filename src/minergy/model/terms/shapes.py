@@ -268,7 +268,7 @@ class Connected(Shape):
 
     def inside(self, labels: Array) -> Array:
         """The sites of the class."""
-        return is_among(labels, members(self.labels, int(self.labels[-1]) + 1))
+        return is_among(labels, members(self.labels, int(labels.max(initial=0)) + 1))
 
     def strays(self, inside: Array) -> Array:
         """The sites of the parts of `inside` that hold no root."""

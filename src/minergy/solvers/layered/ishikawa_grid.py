@@ -82,7 +82,8 @@ def grid_format(model: Model, levels: int, band: int | None = None) -> GridForma
         pin = scale * (5 * span + 2 * around * int(curvature.sum())) + 5
         for lane in (INT16, INT32, INT64):
             if pin + scale * span <= min(terminal_limit(lane), 2**52):
-                return GridFormat(curvature.astype(np.int64), lane, scale, span, pin)
+                whole = np.minimum(curvature, 2**52).astype(np.int64)  # it is more only if all weights are 0
+                return GridFormat(whole, lane, scale, span, pin)
     most = 2.0 * model.topology.degree * model.weights_extent.high * float(profile[levels] - profile[0])
     most = most if unary.infinite else min(most, float(unary.high - unary.low)) or most
     return GridFormat(curvature.astype(np.float64), None, 1, most or 1.0, math.inf)

@@ -17,11 +17,12 @@ from minergy.flow import margins
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.model.factor_graph.domains import allowed_labels
-from minergy.solvers.common import check_count
+from minergy.solvers.common import check_count, is_negligible
 from minergy.solvers.driver import minimize_within
 from minergy.solvers.messages.rounded import self_loops
 from minergy.solvers.messages.trws import Relaxation, TrwsMessages
 from minergy.solvers.result import Result
+from minergy.solvers.trivial_bound import trivial_bound
 from minergy.solvers.uncertainty.whole_network import is_one_cut, whole_network
 
 
@@ -80,11 +81,18 @@ def min_marginals(
     check_count(iterations, "iterations", low=1)
     model = model.untrusted().refreshed()
     with run.reserve(24 * math.prod(model.unary.shape), "the min-marginals"):
-        return _by_flows(model, cap, run) if is_one_cut(model) else _by_messages(model, cap, iterations, run)
+        result = minimize_within(run, model, "cut") if is_one_cut(model) else None
+        if result is None or not (run.interruption or _flow_is_fine(model, result)):
+            return _by_messages(model, cap, iterations, run)
+        return _by_flows(model, cap, run, result)
 
 
-def _by_flows(model: Model, cap: float, run: Run) -> MinMarginals:
-    result = minimize_within(run, model, "cut")
+def _flow_is_fine(model: Model, result: Result) -> bool:
+    """Margins are rounded to a share of the flow, which a huge negative cost that no labelling can have inflates."""
+    return is_negligible(2.0**-45 * (result.energy - trivial_bound(model)), model, result.labels, result.energy)
+
+
+def _by_flows(model: Model, cap: float, run: Run, result: Result) -> MinMarginals:
     rises = cut_margins(model, cap, run, result)
     values = np.stack([np.where(result.labels == label, 0, rises) for label in (0, 1)], axis=-1)
     is_proven = result.status == "optimal"

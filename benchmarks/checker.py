@@ -47,7 +47,7 @@ def certificate(slack, patches):
     return int(slack.scale), edges.slots, shifts, pieces
 
 
-def checked_bound(model, energy, scale, slots, shifts, pieces, most_entries=2**18):
+def checked_bound(model, energy, scale, slots, shifts, pieces, most_entries=200_000):
     """For finite integer costs without masks, fixed labels or self-loops. `energy` is that of some labelling.
 
     HiGHS takes the pieces of up to `most_entries`.

@@ -4,6 +4,7 @@ import numpy as np
 
 import minergy as mg
 from minergy.solvers import SOLVERS
+from minergy.solvers.auto import solver as auto
 from minergy.solvers.closure import ordered
 from minergy.solvers.common import largest_cost
 from tests import frustrated
@@ -17,7 +18,12 @@ from tests.solvers.mincut.test_factors import concave_of_counts
 
 CUTS = "cut", "regions", "layered", "windows", "coarse-to-fine"
 MOVES = "icm", "swap", "expansion", "expansion-shrink"
-HANDICAPS = [(0.4, ordered, "COARSE_FROM", 0), (0.3, ordered, "FIRST_LINKS", 1), (0.3, ordered, "FIRST_BAND", 1)]
+HANDICAPS = [
+    (0.8, auto, "eliminates_first", lambda _: False),
+    (0.4, ordered, "COARSE_FROM", 0),
+    (0.3, ordered, "FIRST_LINKS", 1),
+    (0.3, ordered, "FIRST_BAND", 1),
+]
 
 
 def _shape_term(rng, grid, count):
@@ -72,7 +78,7 @@ def with_hard_tables(rng):
 
 def with_like_labels(rng):
     """A Potts model that is a multicut."""
-    topology = small_topology(rng, 4)
+    topology = pick(rng, small_topology(rng, 4), mg.Graph(4, rng.integers(0, 4, (8, 2))))
     unary = rng.integers(-3, 9, (*topology.shape, 1)).repeat(pick(rng, 4, 5), axis=-1)
     weights = rng.integers(-5, 6, topology.edge_shape) * pick(rng, 1, rng.random(topology.edge_shape))
     if rng.random() < 0.2:

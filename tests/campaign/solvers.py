@@ -80,6 +80,7 @@ def _attempt(rng, model, solver, must_prove=True):
 def _is_swamped(model, solver, result):
     """The documented limit of the layered methods: rounding in float tables that dwarf the energy leaves a gap."""
     has_tables = not isinstance(model.pairwise, mg.Distance) or model.weights_extent.low < 0
+    has_tables |= any(isinstance(term, mg.Factor) for term in model.terms)
     largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     rounding = isinstance(result.energy, float) and result.energy - result.bound <= 2**-30 * largest
     cancelled = result.energy == 0 and -result.bound <= 2**-30 * -model.unary_extent.low  # nothing is relative to 0

@@ -40,6 +40,7 @@ def test_family(name):
         pytest.param("small/icm", 2000882, id="cliques of one site, whose caps dwarf all else"),
         pytest.param("larger/cut", 2000000, id="whole floats whose sum is rounded"),
         pytest.param("kind/hard-tables", 10012, id="a huge penalty on edges without weight"),
+        pytest.param("proof/auto", 30018, id="huge whole floats beside factors, which roof duality rounds"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

@@ -35,6 +35,8 @@ def test_mutated_files_are_read_rightly_or_refused(arguments, environment):
         pytest.param("header", 48, "read", id="an origin that lies 10**8 voxels away"),
         pytest.param("store", 12, "refused", id="Zarr metadata that lack a field"),
         pytest.param("store", 62, "refused", id="Zarr metadata of the wrong type"),
+        pytest.param("ome-zarr", 1343, "read", id="labels for an image with two axes of channels"),
+        pytest.param("command", 1294, "refused", id="rays of countless steps"),
     ],
 )
 def test_a_rare_file(format, seed, outcome, tmp_path):

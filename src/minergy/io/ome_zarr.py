@@ -132,7 +132,8 @@ def _axes(image: dict[str, Any], entry: dict[str, Any], count: int) -> list[dict
     elif not (axes := image.get("axes", "tczyx" if count == 5 else None)):  # implied before 0.3
         return None
     named = [{**axis, "name": str(axis["name"])} if isinstance(axis, dict) else {"name": str(axis)} for axis in axes]
-    return [{**axis, "type": axis.get("type") or _TYPES.get(axis["name"].lower(), "other")} for axis in named]
+    kinds = (axis.get("type") or _TYPES.get(axis["name"].lower(), "other") for axis in named)
+    return [{**axis, "type": kind.strip().lower()} for axis, kind in zip(named, kinds, strict=True)]
 
 
 def _composed(steps: list[dict[str, Any]], scale: Array, shift: Array) -> tuple[Array, Array]:

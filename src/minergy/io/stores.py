@@ -244,7 +244,7 @@ def new_zarr(path: PathLike, shape: tuple[int, ...], dtype: DTypeLike, *, like: 
     shape, dtype : those of the array.
     like : the scan that this array labels. If that is OME-Zarr, the labels are too, with its axes, units and place.
     """
-    if like is None or like.level is None:
+    if like is None or like.level is None or like.level.roles.count(CHANNEL) > 1:  # OME-Zarr allows one such axis
         has_size = like is not None and like.spacing is not None and like.geometry.axes == "zyx" and len(shape) == 3
         attributes = {"element_size_um": like.spacing} if like and has_size else {}
         with _new_folder(path) as draft:

@@ -36,7 +36,9 @@ def simple_itk() -> Iterator[Any]:
         try:
             yield sitk
         except RuntimeError as error:
-            raise OSError(str(error).strip().splitlines()[-1].split("): ")[-1]) from None
+            # After a header that it cannot parse, ITK adds the system's last error, which has nothing to do with that.
+            lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
+            raise OSError(lines[-1].split("): ")[-1]) from None
         finally:
             os.dup2(before, 2)
             os.close(before)

@@ -142,10 +142,12 @@ def qpbo(problem: BinaryProblem, run: Run, weak: bool = True, spare_bits: int = 
 
 
 def _is_precise(model: Model, encoding: Encoding, roof: RoofDual) -> bool:
-    """Integers must be exact, and floats within the model's precision."""
+    """Whole numbers must be exact, also as floats below 2**53, and other floats within the model's precision."""
     if not encoding.error:
         return True
     size = max(encoding.above_floor(roof.bound), abs(encoding.bound(roof.bound)), encoding.smallest)
+    if model.integral and size < 2**53:
+        return False
     return isinstance(largest_cost(model), float) and encoding.error <= model.precision * size
 
 

@@ -117,7 +117,7 @@ class Rays:
             raise InputError(
                 f"radius is {radius:g}, less than one step of {self.pitch:g}; it is in the units of spacing"
             )
-        self.shape = (*points.shape[:-1], int(angles), int(radius / self.pitch + 1e-9) + 1)
+        self.shape = (*points.shape[:-1], int(angles), int(min(radius / self.pitch + 1e-9, 2**62)) + 1)
         self.periodic = (False,) * (points.ndim - 1) + (True,)
         require_memory(64 * math.prod(self.shape), f"rays of shape {self.shape}")
         self._frames = np.eye(2) if points.ndim == 1 else _frames(points * self.spacing)

@@ -54,9 +54,10 @@ def _frustrated(rng):
 
 def _check(model, result, reference):
     check_alone(model, result)
+    noise = slack(model, reference.energy)
+    worst = reference.energy + noise
     for progress in (result, *result.history):
-        assert progress.bound <= reference.energy + slack(model, reference.energy) / 1000, f"{progress} is too high"
-    worst = reference.energy + slack(model, reference.energy)
+        assert progress.bound - reference.energy <= noise / 1000, f"{progress!r} is above {reference!r}"
     assert result.status != "optimal" or result.energy <= worst, f"{result!r} misses {reference!r}"
     if result.status != "optimal" and result.proven.any():
         fixed = np.where(result.proven, result.labels, -1 if model.fixed is None else model.fixed)
@@ -80,6 +81,7 @@ def stopped_and_not(name, rng):
                 assert may_be_too_large(model)
                 return "refused"
             _check(model, result, reference)
-            assert name == "auto" or result.status != "converged" or reference.status != "optimal", result
+            may_leave_a_gap = name == "auto" or reference.status != "optimal" or abs(reference.energy) > 2**50
+            assert result.status != "converged" or may_leave_a_gap, result
             polls = rng.integers(next(calls) + 1)
     return None

@@ -143,6 +143,8 @@ def test_ome_axes_without_a_type_are_known_by_name(tmp_path):
     for name, axes in ("scan", [{"name": name} for name in "zyx"]), ("film", list("tyx")):
         metadata = {"multiscales": [{"axes": axes, "datasets": [level]}]}
         zarr.create_group(str(tmp_path / f"{name}.zarr"), attributes=metadata).create_array("0", data=SCAN)
-    assert open_store(tmp_path / "scan.zarr").spacing == (2, 0.5, 0.5)
+    metadata["multiscales"][0]["axes"] = [{"name": name, "type": "Space"} for name in "zyx"]
+    zarr.create_group(str(tmp_path / "typed.zarr"), attributes=metadata).create_array("0", data=SCAN)
+    assert open_store(tmp_path / "scan.zarr").spacing == open_store(tmp_path / "typed.zarr").spacing == (2, 0.5, 0.5)
     with pytest.raises(FileError, match="several time points"):
         open_store(tmp_path / "film.zarr")

@@ -38,13 +38,15 @@ def test_a_cutout_has_the_same_and_a_stroke_settles_its_sites():
     assert cutout.confidence()[site] == 1
 
 
-@pytest.mark.parametrize("hint", ["seeds", "star", "probabilities"])
+@pytest.mark.parametrize("hint", ["seeds", "renumbered", "star", "probabilities"])
 def test_each_image_of_a_batch_has_the_map_that_it_has_alone(hint):
     if hint == "probabilities":  # the last image has no object
         noise = np.random.default_rng(0).random(DISC.shape)
         arrays = {hint: np.stack([0.1 + 0.7 * DISC, 0.3 * DISC + 0.7 * noise, 0.1 + 0 * noise])}
     else:  # without a star, the images have different classes
         others = SEEDS[::-1].astype(int) * (1 if hint == "star" else 2)
+        if hint == "renumbered":  # the background, which rings the object, has the higher value
+            others = np.pad((SEEDS == 200)[1:-1, 1:-1] * 1, 1, constant_values=9)
         arrays = {"image": np.stack([GREY, GREY[::-1]]), "seeds": np.stack([SEEDS, others])}
     more = {"star": [200]} if hint == "star" else {"label_axis": None}
     count = len(next(iter(arrays.values())))

@@ -51,7 +51,8 @@ def confidence_everywhere(draft: Draft, labels: Array, run: Run) -> Array:
     if draft.members:  # each image has its own nat, and its own classes to change to
         maps = []
         for member, part in zip(draft.members, np.moveaxis(labels, draft.place, 0), strict=True):
-            own = np.searchsorted(member.values, draft.values[part[member.window]])
+            order = np.argsort(member.values)  # the background is label 0, whatever its value
+            own = order.take(np.searchsorted(member.values[order], draft.values[part[member.window]]), mode="clip")
             maps.append(confidence_everywhere(member, member.model.masked(own), run))
         return np.stack(maps, draft.place)
     confidence = np.ones(draft.domain.grid.shape, np.float32)

@@ -84,6 +84,15 @@ def test_unknown_labels_do_not_count():
     assert np.mean([mg.minimize(fitted.model(parts)).labels != truth for parts, truth in examples]) < 0.03
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_few_known_labels_outweigh_the_first_weights(sign):
+    rng, grid, truth = np.random.default_rng(0), mg.Grid((40, 40)), np.pad(np.ones((26, 28), int), [(7, 7), (6, 6)])
+    others = mg.Model(grid, np.tile([sign, 0], (40, 40, 1)), weights=0), mg.Model(grid, np.zeros((40, 40, 2)))
+    cases = [[mg.Model(grid, rng.normal(-np.eye(2)[truth], 0.7), weights=0), *others] for _ in range(4)]
+    fitted = mg.fit([(parts, np.where(rng.random(truth.shape) < 0.03, truth, -1)) for parts in cases[:3]])
+    assert np.mean(mg.minimize(fitted.model(cases[3])).labels != truth) < 0.05
+
+
 def test_the_units_of_a_part_do_not_matter():
     examples = generated(2, [1, -0.5, 1, 0.2], mg.Grid((8, 8)))
     scaled = [([first.replace(unary=first.unary * 2.0**30), *rest], truth) for (first, *rest), truth in examples]

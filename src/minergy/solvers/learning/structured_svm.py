@@ -17,7 +17,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,7 @@ from minergy.solvers.learning.hinge import class_margins, count_sites, loss_of, 
 from minergy.topology import Topology
 
 _STRIDE = 0.5  # of the way; the planes alone would send the weights far astray at first
+_ROUGH = 0.1  # the tolerance of a mere start
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,11 +150,11 @@ class _Training:
     """The best weights so far, in units of each part's typical cost, and what is known about them."""
 
     def __init__(self, cases: list[_Example], regularisation: float, solver: str | Solver, run: Run) -> None:
-        self._cases, self._solver, self._run = cases, solver, run
+        self._cases, self._regularisation, self._solver, self._run = cases, regularisation, solver, run
         self.scales = np.mean([[_typical_cost(part) for part in case.parts] for case in cases], axis=0)
         self.scales[self.scales == 0] = 1
-        is_positive = np.any([list(map(_has_edges, case.parts)) for case in cases], axis=0)
-        self._planes = Planes(len(cases), is_positive, regularisation)
+        self._is_positive = np.any([list(map(_has_edges, case.parts)) for case in cases], axis=0)
+        self._planes = Planes(len(cases), self._is_positive, regularisation)
         self.best, self.objective, self.bound = np.ones(len(self.scales)), math.inf, 0.0
 
     def meets(self, tolerance: float) -> bool:
@@ -161,6 +162,11 @@ class _Training:
 
     def steps(self, rounds: int, tolerance: float, passes: int) -> Iterator[None]:
         """It pauses before each solve."""
+        if not all(map(_is_complete, self._cases)):
+            yield from self._start_from_known(passes)
+        yield from self._descend(rounds, tolerance, passes)
+
+    def _descend(self, rounds: int, tolerance: float, passes: int) -> Iterator[None]:
         planes = self._planes
         yield from self._move_targets(ramp=False)
         trial = self.best
@@ -177,6 +183,16 @@ class _Training:
                 return
             trial = self.best + _STRIDE * (goal - self.best)
 
+    def _start_from_known(self, passes: int) -> Iterator[None]:
+        """Guesses at unknown labels favour the weights that made them, so the known sites alone give the first weights.
+
+        Those may be too few to weigh edges, which therefore start as strong as the strongest other part.
+        """
+        first = _Training(list(map(_known_sites, self._cases)), self._regularisation, self._solver, self._run)
+        yield from first._descend(0, _ROUGH, passes)
+        self.best = first.best / first.scales * self.scales
+        self.best[self._is_positive] = abs(self.best[~self._is_positive]).max(initial=0) or 1
+
     def _add_rivals(self, weights: Array) -> Iterator[None]:
         for i, case in enumerate(self._cases):
             yield
@@ -187,7 +203,7 @@ class _Training:
     def _move_targets(self, ramp: bool) -> Iterator[None]:
         """To the least energy plus loss; or without `ramp`, to the least energy that has all known labels."""
         for case in self._cases:
-            if not ramp and np.count_nonzero(case.truth >= 0) == count_sites(case.parts[0].topology):
+            if not ramp and _is_complete(case):
                 continue
             yield
             with self._model(case, self.best) as model:
@@ -211,6 +227,16 @@ class _Training:
         energies = [float(part.score(labels)) for part in case.parts] / self.scales
         totals = np.append(energies, loss_of(labels, case.truth, case.margins))
         return np.asarray(totals / count_sites(case.parts[0].topology))
+
+
+def _is_complete(case: _Example) -> bool:
+    return np.count_nonzero(case.truth >= 0) == count_sites(case.parts[0].topology)
+
+
+def _known_sites(case: _Example) -> _Example:
+    """The example with no costs but the unary ones of its known sites."""
+    is_known = case.truth[..., None] >= 0
+    return replace(case, parts=[part.replace(unary=read(part.unary) * is_known, weights=0) for part in case.parts])
 
 
 def _typical_cost(part: Model) -> float:

@@ -125,7 +125,7 @@ def test_flat_maps_and_empty_masks(value):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"probabilities": np.full((4, 4), np.nan)}, r"probabilities\[0, 0\] is nan"),
+        ({"probabilities": np.full((4, 4), np.nan)}, r"probabilities\[0, 0\] is nan.*out of mask"),
         ({"probabilities": np.full((4, 4), -3.0)}, "sigmoid"),
         ({"probabilities": np.zeros((3, 4, 4, 4))}, "offsets"),
         ({"probabilities": np.zeros((4, 4, 2)), "offsets": [(0, 1), (1, 0)]}, "first axis"),

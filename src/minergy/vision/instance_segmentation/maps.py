@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minergy._arrays import Array, as_numbers, refuse
+from minergy._arrays import Array, as_numbers
 from minergy.errors import InputError
 from minergy.topology import Grid
 from minergy.vision.instance_segmentation.watershed import between_neighbours
+from minergy.vision.segmentation.chances import check_range
 
 SLACK = 1e-3
-"""Probabilities may pass 0 and 1 by this much, and are kept this far from both when they become costs."""
+"""Probabilities are kept this far from 0 and 1 when they become costs."""
 NARROWEST = 0.25
 """No smaller part of the range from 0 to 1 is stretched over all of it."""
 
@@ -67,11 +68,7 @@ def as_chances(given: ArrayLike, used: Array | None) -> Array:
     values = values if used is None else np.where(used, values, values.dtype.type(0))
     if values.dtype in (np.uint8, np.uint16) and (highest := values.max()) > 1:
         return np.asarray(values / np.float32(255 if highest <= 255 else 65535))
-    if not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
-        advice = "apply a sigmoid to logits, or else " * (values.dtype.kind == "f")
-        advice += "divide by the value that means certain"
-        wrong = ~((values >= -SLACK) & (values <= 1 + SLACK))
-        refuse(wrong, values, "probabilities", f"it must be from 0 to 1, so {advice}")
+    check_range(values)
     return np.asarray(values.astype(np.float32).clip(0, 1))
 
 

@@ -10,6 +10,7 @@ from minergy.vision.segmentation.cells import interpolated
 from minergy.vision.segmentation.domain import Domain
 
 _SLACK = 0.03  # on a sum of 1; enough for values that were stored in 8 or 16 bits
+_BEYOND = 1e-3  # how far a probability may pass 0 and 1
 _LARGEST_BIAS = 1000
 _COARSER = 0.8  # a shape nearer than this to the image's is more likely cropped by mistake than scaled
 _ROUGHNESS = 0.4  # the blur of a rough mask, in its objects' volume per unit of boundary
@@ -31,13 +32,7 @@ def as_probabilities(
         array = _within(array[..., None], mask)[..., 0]
     elif mask is not None and label_axis is not None and array.ndim == mask.ndim + 1:
         array = np.moveaxis(_within(move_axis(array, label_axis, -1, "label_axis"), mask), -1, label_axis)
-    if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):
-        refuse(np.isnan(array), array, "probabilities", "it must be a number, so fill it or leave it out of mask")
-        whole = array.dtype.kind != "f"
-        advice = "divide by the value that means certain" if whole else "apply a softmax or a sigmoid to logits first"
-        refuse(
-            ~((array >= -1e-3) & (array <= 1 + 1e-3)), array, "probabilities", f"it must be from 0 to 1, so {advice}"
-        )
+    check_range(array)
     if label_axis is None or array.ndim <= 2:
         return array[..., None]
     classes = move_axis(array, label_axis, -1, "label_axis")
@@ -54,6 +49,16 @@ def as_probabilities(
     )
     site = first(wrong)
     raise InputError(f"probabilities sum to {classes[site].sum():.3g} at site {site}, not to 1; {advice}")
+
+
+def check_range(array: Array) -> None:
+    """Refuse probabilities that are not from 0 to 1."""
+    if not (array.min() >= -_BEYOND and array.max() <= 1 + _BEYOND):
+        refuse(np.isnan(array), array, "probabilities", "it must be a number, so fill it or leave it out of mask")
+        advice = "apply a softmax or a sigmoid to logits, or else " * (array.dtype.kind == "f")
+        advice += "divide by the value that means certain"
+        wrong = (array < -_BEYOND) | (array > 1 + _BEYOND)
+        refuse(wrong, array, "probabilities", f"it must be from 0 to 1, so {advice}")
 
 
 def _within(chances: Array, mask: Array) -> Array:

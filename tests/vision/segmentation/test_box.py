@@ -142,9 +142,9 @@ def test_real_photographs(data):
     assert np.mean(errors) < 0.065
 
 
-@pytest.mark.parametrize("number", ["003", "367"])
-def test_a_faint_organ_does_not_shrink_to_one_cell(data, number):
+@pytest.mark.parametrize(("number", "gap"), [("003", 2), ("367", 2), ("003", 0), ("229", 0)])
+def test_a_faint_organ_does_not_shrink_to_a_few_cells(data, number, gap):
     case = np.load(data / f"strokes/hippocampus-{number}.npz")
     points = np.argwhere(truth := case["truth"][0] == 2)
-    labels = mg.segment(case["image"], box=(*(points.min(axis=0) - 2), *(points.max(axis=0) + 3))).labels
+    labels = mg.segment(case["image"], box=(*(points.min(axis=0) - gap), *(points.max(axis=0) + gap + 1))).labels
     assert dice(labels == 1, truth) > 0.4

@@ -35,6 +35,7 @@ _ROUGHNESS, _EVEN = 0.4, 3e-4  # its weight beside colour, and the variance belo
 _FEW_OUTSIDE = 0.05  # with a smaller share of the cells outside the box, its rim is taken for background too
 _TOLL = 4.0  # for walking in from outside through a look that is found only inside
 _SPECK = 0.3  # a speck is smaller than this share of the largest part
+_CRUMB = 0.01  # of the box: a smaller object is more likely one that has collapsed
 _STEEPNESS = 0.7
 _FINE_SMOOTHNESS = 0.06  # per side of the box
 _KEEP = 0.5  # nats in favour of the coarse cut, at full size
@@ -216,7 +217,7 @@ class _Scene:
                 break
             self._fit(trust * ~self.segment, self.segment)
             evidence, before = self._of_cells() + self.prior, self.segment
-        return True
+        return not self.lone or self.segment.sum() >= _CRUMB * np.count_nonzero(self.fixed != 0)
 
     def _known_background(self) -> Array:
         known = self.fixed == 0

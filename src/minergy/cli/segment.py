@@ -58,7 +58,7 @@ def _margins(context: click.Context, parameter: click.Parameter, text: str | Non
 @spacing_option
 @click.option("--frames", type=_FRAMES, help="What to take the frames of a time series for.")
 @click.option(
-    "--time-smoothness", type=float, metavar="NATS", help="The cost of a change between frames.  [default: 1]"
+    "--time-smoothness", type=float, metavar="NATS", help="The cost of a change between frames.  [default: up to 1]"
 )
 @click.option("--label-axis", type=int, metavar="N", help="The axis of classes in the probabilities.  [default: last]")
 @click.option("--metric", type=_METRICS, help="How edges make a boundary cheap.  [default: contrast]")

@@ -41,6 +41,14 @@ def test_time_has_its_own_smoothness():
     assert not mg.segment(time_smoothness=0.55, **given).labels.any()
 
 
+@pytest.mark.parametrize("sure", [0.55, 0.7])
+def test_a_clean_map_of_a_fast_object_is_left_as_it_is(sure):
+    ball = np.stack([distance((30, 50), (15, 5 + 8 * t)) < 3 for t in range(5)])
+    given = dict(probabilities=np.where(ball, sure, 1 - sure), label_axis=None, time_axis=0)
+    assert np.array_equal(mg.segment(**given).labels, ball)
+    assert not mg.segment(**given, time_smoothness=1).labels.any()
+
+
 def test_the_time_axis_counts_the_channels():
     image, _, seeds = moving_ball((40, 50))
     first = mg.segment(image[None], seeds=seeds[None], channel_axis=0, time_axis=1)

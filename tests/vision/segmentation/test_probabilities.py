@@ -182,3 +182,18 @@ def test_noise_around_small_confident_objects_gains_no_bias(truth, size):
     noise = gaussian_filter(noisy(np.zeros(truth.shape), 1), size)
     chance = expit(6 * truth - 3 + 1.2 * noise / noise.std())
     assert dice(mg.segment(probabilities=chance).labels == 1, truth) >= dice(chance > 0.5, truth)
+
+
+@pytest.mark.parametrize(("shape", "radius"), [((100, 100), 14), ((36, 36, 36), 7)])
+@pytest.mark.parametrize(("noise", "least"), [(1.5, 0.9), (2.5, 0.75)])
+def test_heavy_noise_is_found_in_a_map_that_is_mostly_zero(shape, radius, noise, least):
+    away = distance(shape, shape[0] // 2)
+    chance = expit(noisy(np.where(away < radius, 1.5, -1.5), noise)) * (away < 2 * radius)
+    labels = mg.segment(probabilities=chance, label_axis=None).labels
+    assert dice(labels == 1, away < radius) > least > dice(chance > 0.5, away < radius) + 0.15
+
+
+@pytest.mark.parametrize("rows", [30, 60])
+def test_close_stripes_are_no_noise(rows):
+    stripes = (X % 3 == 0) & (abs(X - 40) < 15) & (rows > Y)
+    assert np.array_equal(mg.segment(probabilities=0.15 + 0.7 * stripes).labels, stripes)

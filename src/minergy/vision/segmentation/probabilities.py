@@ -22,6 +22,7 @@ from minergy.vision.segmentation.survey import SMALLEST, Survey, misfit, spelt_o
 
 _NOISY = 0.002, 0.01  # the spikes per boundary from which a map is smoothed, and from which in full
 _GRAINY = 0.15, 0.3  # the same for the grain
+_TANGLED = 0.2, 0.4  # the same for the tangle
 _MISPLACED = 0.84, 0.94  # the same for the misfit, from which its outline follows the image
 _WIDER = 0.3  # a wide transition claims less, so the misfit is multiplied by this power of its width
 _THICK = 1, 3  # the same for the objects' thickness, since thin ones would vanish before they moved
@@ -135,7 +136,7 @@ def _defaults(found: Survey, domain: Domain, bias: Array, gain: float, freedom: 
     stoutness = np.minimum(thickness, _STOUT)
     against_spikes = stoutness * np.minimum(_OF_EVIDENCE * evidence * stoutness, _AGAINST_SPIKES)
     # Under a coarse grain the thickness is that of the specks, and says nothing of the objects.
-    against_grain = _ramp(found.grain, _GRAINY) * np.minimum(found.evidence, _AGAINST_GRAIN)
+    against_grain = _coarseness(found) * np.minimum(found.evidence, _AGAINST_GRAIN)
     against_noise = gain * np.maximum(against_spikes, against_grain)
     to_edges = np.minimum(np.minimum(_TO_EDGES * found.width, evidence * thickness), np.maximum(thickness / 2, 1))
     sites = np.maximum(np.maximum(noise, _LEAST) * against_noise, freedom * np.maximum(to_edges, against_noise))
@@ -145,7 +146,12 @@ def _defaults(found: Survey, domain: Domain, bias: Array, gain: float, freedom: 
 
 def _noise(found: Survey) -> Array:
     """From 0 for a clean map to 1. Where the grain is coarse, spikes touch each other and are not found."""
-    return np.asarray(np.maximum(_ramp(found.spikes, _NOISY), _ramp(found.grain, _GRAINY)))
+    return np.asarray(np.maximum(_ramp(found.spikes, _NOISY), _coarseness(found)))
+
+
+def _coarseness(found: Survey) -> Array:
+    """From 0 to 1. The tangle also finds noise that saturates, or that covers less than half of a map."""
+    return np.asarray(np.maximum(_ramp(found.grain, _GRAINY), _ramp(found.tangle, _TANGLED)))
 
 
 def _costs(domain: Domain, smoothness: float, bias: Array, is_held: bool = False) -> ProbabilityCosts:

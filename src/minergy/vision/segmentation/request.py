@@ -35,7 +35,7 @@ class Request(NamedTuple):
     batch_axis: int | None = None
     time_axis: int | None = None
     smoothness: float | None = None
-    time_smoothness: float = 1.0
+    time_smoothness: float | None = None
     locality: float = LOCALITY
     connectivity: int | None = None
     metric: str = "contrast"
@@ -58,8 +58,9 @@ class Request(NamedTuple):
 
     def checked(self) -> "Request":
         """With the image as an array, and without the axis of one channel that MONAI and others keep in labels."""
-        check_setting(0 if self.smoothness is None else self.smoothness, "smoothness")
-        for name in ("locality", "time_smoothness", "curvature", "repulsion"):
+        for name in ("smoothness", "time_smoothness"):
+            check_setting(0 if getattr(self, name) is None else getattr(self, name), name)
+        for name in ("locality", "curvature", "repulsion"):
             check_setting(getattr(self, name), name)
         if self.time_axis is not None and self.extras:
             raise InputError(f"time_axis does not go with {self.extras[0]}; loop over the frames")
@@ -113,7 +114,8 @@ class Request(NamedTuple):
             raise InputError(
                 f"{name} covers shape {shape}; it must cover a 2-D picture or a 3-D volume{beside}{advice}"
             )
-        return Domain.of(shape, self.connectivity, spacing, mask, time, self.time_smoothness)
+        per_change = 1.0 if self.time_smoothness is None else self.time_smoothness
+        return Domain.of(shape, self.connectivity, spacing, mask, time, per_change)
 
     def with_probabilities(self) -> tuple[Array, Array | None, Domain]:
         """Of a checked request: (*shape, classes) probabilities, perhaps coarser, the channels, and their sites."""

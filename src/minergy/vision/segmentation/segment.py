@@ -46,7 +46,7 @@ def segment(
     batch_axis: int | None = None,
     time_axis: int | None = None,
     smoothness: float | None = None,
-    time_smoothness: float = 1.0,
+    time_smoothness: float | None = None,
     locality: float = 7.0,
     connectivity: int | None = None,
     metric: str = "contrast",
@@ -94,7 +94,8 @@ def segment(
     smoothness : a length, in the units of `spacing`. A boundary through even ground costs as much as a layer of
         this thickness that has one nat of evidence against it. The default follows the size of the object or
         the box, or the errors that `probabilities` show.
-    time_smoothness : what it costs, in nats, for a site to change its class between frames that look alike.
+    time_smoothness : what it costs, in nats, for a site to change its class between frames that look alike. By
+        default 1, or 0 for probabilities that show no noise and come without an image.
     locality : how much it counts against a class that its strokes are hard to reach. At 0 only colour matters, and
         unmarked objects of the same kind are found anywhere.
     connectivity : as in `Grid`. By default 8 neighbours in 2-D and 6 in 3-D.

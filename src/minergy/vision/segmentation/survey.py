@@ -1,8 +1,9 @@
 """What a map of probabilities shows of its own errors, measured on a sample of its sites.
 
 Noise shows as spikes: lone sites that differ from all their neighbours, or that come close to doing so. A thin line or
-a dot of several sites makes none, however faint it is. A misplaced outline shows in the image, whose edges then lie
-beside it as much as on it. Several maps of one shape are surveyed at once, and each as if it were alone.
+a dot of several sites makes none, however faint it is. Heavier noise shows as grain, and as a tangle of boundaries. A
+misplaced outline shows in the image, whose edges then lie beside it as much as on it. Several maps of one shape are
+surveyed at once, and each as if it were alone.
 """
 
 import math
@@ -35,6 +36,7 @@ class Survey(NamedTuple):
     thickness : the objects' volume per boundary.
     grain : the typical change between neighbours along the roughest axis, in changes across a boundary.
     spikes : their number per pair of neighbours across a boundary.
+    tangle : the share of such pairs beside which the class changes twice more, within two sites along their line.
     sureness : for each class, its median probability where it is the likeliest.
     largest, ground : the largest class, and its usual lead over the next, in nats.
     evidence : the objects' mean lead, in nats.
@@ -45,6 +47,7 @@ class Survey(NamedTuple):
     thickness: Array
     grain: Array
     spikes: Array
+    tangle: Array
     sureness: Array
     largest: Array
     ground: Array
@@ -119,6 +122,7 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
         thickness=objects.clip(1) / boundary.clip(1),
         grain=grains / jumps,
         spikes=np.bincount(candidates // size, weights * is_spike, count) / changes.clip(1),
+        tangle=_tangle(at, crossings, domain.grid.shape, count),
         sureness=sureness,
         largest=largest,
         ground=np.log(usual / (usual - usual_lead).clip(SMALLEST)).clip(0),
@@ -129,16 +133,32 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
 
 def misfit(image: Source, contrast: Contrast, crossings: dict[int, Array], shape: tuple[int, ...]) -> float:
     """The image's change one or two sites to either side of one map's outline, over its change across the outline."""
-    lines = [np.empty((len(shape), 6, 0), np.intp)]
-    for axis, sites in crossings.items():
-        lines.append(np.repeat(sites[1:, None], 6, axis=1))
-        lines[-1][axis] = (sites[1 + axis] + np.arange(-2, 4)[:, None]).clip(0, shape[axis] - 1)
-    points = np.concatenate(lines, axis=-1)
+    points = _lines(crossings, shape)[1:]
     if not points.size:
         return 0
     planes = contrast.planes(image.at(points.reshape(len(shape), -1))).reshape(-1, *points.shape[1:])
     changes = np.minimum(np.linalg.norm(np.diff(planes, axis=1), axis=0), 1).mean(axis=1)
     return float(np.delete(changes, 2).mean() / max(changes[2], SMALLEST))
+
+
+def _lines(crossings: dict[int, Array], shape: tuple[int, ...]) -> Array:
+    """The (1 + ndim, 6, n) maps and sites on a line through each crossing, three to either side."""
+    lines = [np.empty((1 + len(shape), 6, 0), np.intp)]
+    for axis, sites in crossings.items():
+        lines.append(np.repeat(sites[:, None], 6, axis=1))
+        lines[-1][1 + axis] = (sites[1 + axis] + np.arange(-2, 4)[:, None]).clip(0, shape[axis] - 1)
+    return np.concatenate(lines, axis=-1)
+
+
+def _tangle(at: Callable[[Array], Array], crossings: dict[int, Array], shape: tuple[int, ...], count: int) -> Array:
+    """Along the axis where it is least, since noise has no direction and close stripes have one."""
+    lines, sizes = _lines(crossings, shape), [sites.shape[1] for sites in crossings.values()]
+    if not lines.size:
+        return np.zeros(count)
+    labels = _likeliest(spelt_out(at(lines.reshape(len(lines), -1)), 0))[0].reshape(lines.shape[1:])
+    groups = np.repeat(count * np.arange(len(sizes)), sizes) + lines[0, 0]
+    tangled = np.bincount(groups, np.count_nonzero(np.diff(labels, axis=0), axis=0) > 2, count * len(sizes))
+    return np.asarray((tangled / np.bincount(groups, minlength=len(tangled)).clip(1)).reshape(-1, count).min(axis=0))
 
 
 def _fine_axes(domain: Domain) -> list[int]:

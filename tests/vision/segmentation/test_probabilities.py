@@ -193,7 +193,8 @@ def test_heavy_noise_is_found_in_a_map_that_is_mostly_zero(shape, radius, noise,
     assert dice(labels == 1, away < radius) > least > dice(chance > 0.5, away < radius) + 0.15
 
 
-@pytest.mark.parametrize("rows", [30, 60])
-def test_close_stripes_are_no_noise(rows):
-    stripes = (X % 3 == 0) & (abs(X - 40) < 15) & (rows > Y)
+@pytest.mark.parametrize("slant", [0, 1])
+@pytest.mark.parametrize("period", [3, 4])
+def test_close_stripes_are_no_noise(period, slant):
+    stripes = ((X + slant * Y) % period == 0) & (abs(X - 40) < 15)
     assert np.array_equal(mg.segment(probabilities=0.15 + 0.7 * stripes).labels, stripes)

@@ -117,12 +117,15 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
 
     candidates, weights = _thinned(np.flatnonzero(is_dip | is_speck), size)
     is_spike = _are_spikes(at, _placed(candidates, shape, rows), axes, domain.grid.shape)
+    spikes = np.bincount(candidates // size, weights * is_spike, count) / changes.clip(1)
+    # Close stripes are a tangle too, but only noise leaves lone sites, or holes of the largest class, among them.
+    has_holes = (is_speck.reshape(count, -1) & (labels.reshape(count, -1) == largest[:, None])).any(axis=1)
     return Survey(
         width=np.maximum((lead * real).reshape(count, -1).max(axis=1) / jumps, 1),
         thickness=objects.clip(1) / boundary.clip(1),
         grain=grains / jumps,
-        spikes=np.bincount(candidates // size, weights * is_spike, count) / changes.clip(1),
-        tangle=_tangle(at, crossings, domain.grid.shape, count),
+        spikes=spikes,
+        tangle=_tangle(at, crossings, domain.grid.shape, count) * (has_holes | (spikes > 0)),
         sureness=sureness,
         largest=largest,
         ground=np.log(usual / (usual - usual_lead).clip(SMALLEST)).clip(0),

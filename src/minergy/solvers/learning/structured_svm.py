@@ -230,7 +230,7 @@ class _Training:
 
 
 def _is_complete(case: _Example) -> bool:
-    return np.count_nonzero(case.truth >= 0) == count_sites(case.parts[0].topology)
+    return int(np.count_nonzero(case.truth >= 0)) == count_sites(case.parts[0].topology)
 
 
 def _known_sites(case: _Example) -> _Example:

@@ -1,32 +1,19 @@
-"""`disparity` and `stereo` beside OpenCV's semi-global matching, in time and in errors, on the Middlebury pairs."""
+"""`disparity` and `stereo` beside OpenCV's semi-global matching, in time and in errors."""
 
 import cv2
 import numpy as np
-from PIL import Image
-from skimage import data
 
 import minergy as mg
 from benchmarks.harness import Table, duration, race
-from benchmarks.middlebury import FOLDER
-
-
-def _pairs():
-    """The name, both pictures, the number of disparities, and the true ones, which are inf where unknown."""
-    for name, count, scale in (("tsukuba", 16, 16), ("venus", 20, 8), ("teddy", 60, 4)):
-        left, right, truth = (
-            np.asarray(Image.open(FOLDER / f"stereo/{name}-{part}.png").convert("RGB"))
-            for part in ("imL", "imR", "truedispL")
-        )
-        yield name.title(), left, right, count, np.where(truth[..., 0], truth[..., 0] / scale, np.inf)
-    left, right, truth = data.stereo_motorcycle()
-    yield "Motorcycle", left, right, 64, truth
+from benchmarks.stereo_pairs import HARDER, middlebury, slanted_planes
 
 
 def _sgbm(left, right, count):
     """With its checks of uniqueness, consistency and speckles, and each hole filled from the farther of its sides."""
     rounded = -(-count // 16) * 16  # SGBM takes multiples of 16, and skips as many columns
-    padded = [np.pad(image, ((0, 0), (rounded, 0), (0, 0)), "edge") for image in (left, right)]
-    matcher = cv2.StereoSGBM_create(0, rounded, 3, 216, 864, 1, 0, 10, 100, 2, cv2.STEREO_SGBM_MODE_HH)
+    padded = [np.pad(image, ((0, 0), (rounded, 0), (0, 0))[: image.ndim], "edge") for image in (left, right)]
+    small = 72 * np.atleast_3d(left).shape[2]  # the penalties of OpenCV's own example
+    matcher = cv2.StereoSGBM_create(0, rounded, 3, small, 4 * small, 1, 0, 10, 100, 2, cv2.STEREO_SGBM_MODE_HH)
     sixteenths = matcher.compute(*padded)[:, rounded:]
     holes, columns = sixteenths < 0, np.arange(sixteenths.shape[1])
     before = np.maximum.accumulate(np.where(holes, -1, columns), axis=1)
@@ -46,10 +33,31 @@ def _row(left, right, count, truth):
         yield f"{np.mean(errors > 1):.1%}, {np.mean(errors > 0.5):.1%}, {duration(seconds)}"
 
 
+def _shares(pair):
+    """Our pixels off by more than 1 and by more than 0.5, and our time, as shares of SGBM's."""
+    left, right, count, truth = pair
+    runs = race(lambda: mg.disparity(left, right, count, threads=1).values, lambda: _sgbm(left, right, count))
+    errors = [abs(found - truth)[np.isfinite(truth)] for _, found in runs]
+    ours, theirs = ([np.mean(e > 1), np.mean(e > 0.5), seconds] for e, (seconds, _) in zip(errors, runs, strict=True))
+    return np.divide(ours, theirs)
+
+
+def _held_out(pairs):
+    title = "`disparity` as a share of SGBM, in the mean and at worst, on pairs that it was not tuned on"
+    table = Table(title, ["Pairs", "Off by more than 1", "Off by more than 0.5", "Time"])
+    groups = {name: [change(pairs["Venus"]), change(pairs["Motorcycle"])] for name, change in HARDER.items()}
+    groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 16)]
+    for name, group in groups.items():
+        shares = np.array([_shares(pair) for pair in group]).T
+        table.add(name, *(f"{np.exp(np.log(row).mean()):.2f}, {row.max():.2f}" for row in shares))
+    return table
+
+
 def tables():
     cv2.setNumThreads(0)
     title = "Pixels off by more than 1 and by more than 0.5, occluded ones included, and time on one thread"
     table = Table(title, ["Pair", "Disparities", "`disparity`", "`stereo`", "SGBM, 8 directions"])
-    for name, left, right, count, truth in _pairs():
-        table.add(name, count, *_row(left, right, count, truth))
+    for name, pair in (pairs := middlebury()).items():
+        table.add(name, pair.count, *_row(*pair))
     yield table
+    yield _held_out(pairs)

@@ -165,6 +165,8 @@ def _stereo(count: int) -> None:
     scene[:20] = 0  # without texture there are patches to move
     for match in (stereo, disparity):
         match(scene + noise[0], np.roll(scene, -2, axis=1) + noise[1], count)
+    scene = _costs((60, 160), "float32", 128)
+    disparity(scene[:-1] + scene[1:], 0.5 * scene[:-1] + 1.5 * scene[1:], count)  # rows that lie apart
 
 
 def _dense_crf(shape: tuple[int, ...], classes: int, channels: tuple[int, ...]) -> None:

@@ -42,6 +42,30 @@ def test_what_the_right_picture_does_not_show_is_marked_and_filled_from_behind()
     assert found.result.bound <= found.result.energy
 
 
+def test_a_slanted_surface_goes_on_where_it_leaves_the_right_picture():
+    x = np.arange(110)
+    found = mg.disparity(texture(0, 0), texture(0, (x + 18) / 1.125 - x), 24)
+    assert np.mean(abs(found.values - (18 - x / 8))[:, :16] <= 1) > 0.9
+
+
+@pytest.mark.parametrize("offset", [0, -128])
+def test_the_largest_floats_give_the_same_answer(offset):
+    left, right = (np.float32(picture) + offset for picture in square_before_a_wall()[:2])
+    scale = np.float32(2.0 ** (121 if offset else 120))
+    found, expected = mg.disparity(left * scale, right * scale, 14), mg.disparity(left, right, 14)
+    assert np.allclose(found.values, expected.values, atol=1e-3)
+
+
+@pytest.mark.parametrize("offset", [0.6, np.linspace(-0.8, 0.8, 110)], ids=np.ndim)
+def test_rows_that_lie_apart_are_aligned(offset):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(80, 140)), 1)
+    y, x = np.mgrid[10:70, 10:120]
+    left, right = (
+        ndimage.map_coordinates(field, [y + k * offset + (x + k * 3) / 2, x + k * 3], mode="mirror") for k in (0, 1)
+    )
+    assert np.abs(mg.disparity(left, right, 8).values - 3)[:, 10:-10].mean() < 0.06
+
+
 def test_a_pattern_in_the_sensors_columns_does_not_favour_even_disparities():
     pattern = 40 * (np.arange(110) % 2)
     assert np.abs(mg.disparity(texture(0, 0) + pattern, texture(0, 5) + pattern, 10).values - 5).mean() < 0.1

@@ -42,6 +42,11 @@ def test_strong_smoothing_is_not_left_at_a_wide_gap():
     assert (result.solver, result.gap < 0.02) == ("passes+trws", True)
 
 
+def test_a_wide_gap_under_the_usual_smoothing_costs_no_further_passes(monkeypatch):
+    monkeypatch.setattr("minergy.vision.stereo_matching.trws_bp._WIDEST_GAP", 0)
+    assert stereo(*pair(2, 6)[:2], 9).solver == "passes"
+
+
 def test_a_single_row_is_proven():
     assert stereo(*(picture[200:201] for picture in samples.stereo_motorcycle()[:2]), 64).status == "optimal"
 
@@ -59,6 +64,10 @@ def test_any_window_of_any_range_has_the_same_costs(shifts):
     pictures = np.random.default_rng(1).integers(0, 9, (2, 2, 5, 70))  # too small to have their exposure matched
     every, some = (MatchCosts(*pictures, np.float32(pictures.swapaxes(0, 1) / 99), r) for r in (range(-60, 61), shifts))
     expected = every[:][..., np.add(shifts, 60)]
+    labels, window = np.random.default_rng(2).integers(len(shifts), size=(2, 50)), np.s_[1:3, 9:59]
+    assert np.array_equal(
+        some.chosen(window, labels), np.take_along_axis(expected[window], labels[..., None], 2)[..., 0]
+    )
     for window in (np.s_[:], np.s_[1:3, 7:9], np.s_[4, 30:69, 1:], np.s_[:, 3:3]):
         assert np.array_equal(some[window], expected[window])
 

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import Array, for_kernel
 from minergy._jit import inline, kernel, unsigned
 from minergy._jit.vector import LANES, least, like, load, most, store, where
 from minergy._survey import Extent
-from minergy.model import Computed
+from minergy.model.costs import ComputedByLabel
 from minergy.vision.images import median, sample_sites
+from minergy.vision.stereo_matching.rows import move_rows, row_offsets
 
 _RADIUS = 2  # of the census window, whose 24 comparisons cost 1 each
 _COLOUR_GAIN, _COLOUR_LIMIT = 200, 12  # the cost of a difference over the whole range of values, and its limit
@@ -45,20 +46,31 @@ class _Row(NamedTuple):
     codes: Array
 
 
-class MatchCosts(Computed):
+class MatchCosts(ComputedByLabel):
     """The costs of all matches between two (channels, height, width) pictures.
 
     `planes` holds them too, stacked on its second axis and scaled from 0 to 1. It is overwritten.
+    `aligns` lets the right picture's rows move by a fraction of a pixel.
     """
 
     extent = Extent(0, _COLOUR_LIMIT + (2 * _RADIUS + 1) ** 2 - 1)  # which spares the model a pass over the costs
 
-    def __init__(self, left: Array, right: Array, planes: Array, shifts: range) -> None:
+    def __init__(self, left: Array, right: Array, planes: Array, shifts: range, aligns: bool = False) -> None:
         planes *= np.float32(_COLOUR_GAIN / len(planes))
         pair = _Pair(planes, np.stack([_census(left), _census(right)]))
-        _match_exposure(pair, shifts)
-        self.nbytes = pair.colours.nbytes + pair.codes.nbytes
+        sites, there = _sure_matches(pair, shifts)
+        if len(sites):
+            _match_exposure(pair, sites, there)
+            if aligns and (offsets := row_offsets(planes, sites, there)) is not None:
+                move_rows(planes[:, 1], offsets)
+                pair.codes[0], pair.codes[1] = _census(planes[:, 0]), _census(planes[:, 1])
+        self.pair, self.shifts, self.nbytes = pair, shifts, pair.colours.nbytes + pair.codes.nbytes
         super().__init__((*planes.shape[2:], len(shifts)), np.int16, partial(_costs, pair, shifts))
+
+    def chosen(self, window: tuple[slice, ...], labels: Array) -> Array:
+        (top, left), costs = (span.start or 0 for span in window), np.empty(labels.shape, np.int16)
+        _match_chosen(self.pair, for_kernel(labels, np.int32), self.shifts.start, self.shifts.step, top, left, costs)
+        return costs
 
 
 def _census(picture: Array) -> Array:
@@ -86,16 +98,22 @@ def _compare_around(grey: Array, width: int, codes: Array) -> None:
             store(codes, y * width + x, code)
 
 
-def _match_exposure(pair: _Pair, shifts: range) -> None:
-    """Undo the right picture's gain and offset in place. In a smooth sky they would look like a large disparity."""
+def _sure_matches(pair: _Pair, shifts: range) -> tuple[Array, Array]:
+    """The flat sites, left and right, of the best quarter of some matches; none if they would be too few."""
     sites = sample_sites(pair.codes[0].size)
     sites = sites[pair.codes[0].take(sites) != 0]  # a flat or saturated window matches anywhere
     if (count := len(sites) // 4 // _GROUPS * _GROUPS) < _GROUPS * _MATCHES_PER_GROUP:
-        return
+        return sites[:0], sites[:0]
     there, changes = np.empty_like(sites), np.empty(len(sites), np.uint8)
     _best_by_census(pair.codes, sites, np.array(shifts), there, changes)
-    surest, means = np.argsort(changes, kind="stable")[:count], np.zeros((len(pair.colours), 2, count), np.float32)
-    _mean_colours(pair.colours, np.stack([sites[surest], there[surest]]), means)
+    surest = np.argsort(changes, kind="stable")[:count]
+    return sites[surest], there[surest]
+
+
+def _match_exposure(pair: _Pair, sites: Array, there: Array) -> None:
+    """Undo the right picture's gain and offset in place. In a smooth sky they would look like a large disparity."""
+    means = np.zeros((len(pair.colours), 2, len(sites)), np.float32)
+    _mean_colours(pair.colours, np.stack([sites, there]), means)
     for right, (wanted, found) in zip(pair.colours[:, 1], means, strict=True):
         groups = np.argsort(wanted + found).reshape(_GROUPS, -1)
         greys, errors = median(found[groups]), median((wanted - found)[groups])
@@ -188,3 +206,19 @@ def _match(pair: _Pair, row: _Row, top: int, left: int, height: int, count: int,
                     colour += most(difference, -difference)
                 cost = like(least(colour, _COLOUR_LIMIT), codes) + _ones(codes ^ pair.codes[0, y, x])
                 store(costs, (down * width + across) * count + label, like(where(codes < 0, _UNSEEN, cost), costs))
+
+
+@kernel
+def _match_chosen(pair: _Pair, labels: Array, first: int, step: int, top: int, left: int, costs: Array) -> None:
+    """What `_match` gives for one label of each pixel."""
+    for down in range(len(labels)):
+        y = unsigned(top + down)
+        for across in range(labels.shape[1]):
+            x, there = unsigned(left + across), unsigned(left + across - first - step * labels[down, across])
+            costs[down, across] = _UNSEEN
+            if there < unsigned(pair.codes.shape[2]):
+                colour = np.float32(0.5)
+                for c in range(len(pair.colours)):
+                    colour += abs(pair.colours[c, 1, y, there] - pair.colours[c, 0, y, x])
+                changes = _ones(pair.codes[0, y, x] ^ pair.codes[1, y, there])
+                costs[down, across] = int(min(colour, np.float32(_COLOUR_LIMIT))) + changes

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from minergy._arrays import Array
 from minergy.solvers import Result
+from minergy.vision.stereo_matching.census import MatchCosts
 from minergy.vision.stereo_matching.occlusions import check_left_right
-from minergy.vision.stereo_matching.stereo import CAP, as_range, checked_pair, match_pair
-from minergy.vision.stereo_matching.subpixel import fine_detail, mismatch, refined
-from minergy.vision.task import check_options
+from minergy.vision.stereo_matching.stereo import CAP, as_range, checked_cap, checked_pair, lazy_model, match
+from minergy.vision.stereo_matching.subpixel import fine_detail, refined
+from minergy.vision.task import check_options, relabelled, require_room
 
 _BYTES_PER_PIXEL = 56  # of the planes that the check and the refinement hold at one time
 
@@ -46,7 +47,7 @@ def disparity(
     """Match a rectified pair in fractions of a pixel, and find what the right picture does not show.
 
     Both pictures are first blurred a little along their rows, since the fixed pattern of a sensor's columns would
-    favour even disparities.
+    favour even disparities. Rows that rectification has left up to a pixel apart are aligned.
 
     Parameters
     ----------
@@ -62,12 +63,16 @@ def disparity(
     run, shifts = check_options(options), as_range(disparities)
     one, other = map(_blurred_along_rows, checked_pair(left, right, channel_axis))
     with run.reserve(one.nbytes + other.nbytes, "the blurred pictures"):
-        run.reserve(_BYTES_PER_PIXEL * one[0].size, "refining the disparities").release()
-        result = match_pair(one, other, shifts, smoothness, cap, exact, options, run)
-        details, labels = (fine_detail(one), fine_detail(other)), result.labels.astype(np.int32, copy=False)
-        filled, occluded = check_left_right(labels, mismatch(*details, labels))
-        values = np.clip(refined(*details, filled, occluded), shifts[0], shifts[-1])
-    return DisparityMap(values, occluded, result)
+        model = lazy_model(one, other, shifts, smoothness, checked_cap(cap, exact), run, aligns=True)
+    del one, other
+    costs = model.unary
+    assert isinstance(costs, MatchCosts)
+    require_room(run, costs.nbytes + _BYTES_PER_PIXEL * model.topology.size, "refining the disparities")
+    result = match(model, exact, options, run)
+    paid, result = costs.chosen(np.s_[:, :], result.labels), relabelled(result, np.array(shifts))
+    filled, occluded = check_left_right(result.labels, paid, costs.pair.colours, shifts)
+    details = fine_detail(costs.pair.colours[:, 0]), fine_detail(costs.pair.colours[:, 1])
+    return DisparityMap(np.clip(refined(*details, filled, occluded), shifts[0], shifts[-1]), occluded, result)
 
 
 def _blurred_along_rows(picture: Array) -> Array:

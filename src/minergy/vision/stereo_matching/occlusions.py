@@ -2,9 +2,11 @@
 
 Each pixel of the right picture shows one point. Where several pixels of the left claim it, the best match decides its
 disparity, and the others cannot be seen from the right. What is hidden lies behind what hides it, so those pixels take
-the lower of the nearest disparities that passed on either side.
+the lower of the nearest disparities that passed on either side. Rows are filled one by one, which leaves streaks, so
+filled pixels and those at a jump then take the median of the pixels around them that have a like colour.
 
-Hirschmüller, "Stereo processing by semiglobal matching and mutual information", PAMI 2008.
+Hirschmüller, "Stereo processing by semiglobal matching and mutual information", PAMI 2008. Rhemann, Hosni, Bleyer,
+Rother and Gelautz, "Fast cost-volume filtering for visual correspondence and beyond", CVPR 2011.
 """
 
 import numpy as np
@@ -12,48 +14,123 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
 
+_WINDOW = 2  # the radius over which the costs of two claims are summed
+_REACH, _STRIDE = 4, 2  # of the pixels that vote in a median
+_LIKE = 16.0  # the difference in colour, in units of cost, at which a vote counts a quarter
+_RUN = 40  # pixels from which a surface's slope is taken
 
-def check_left_right(labels: Array, mismatch: Array) -> tuple[Array, Array]:
-    """The disparities with failed pixels filled from behind, and which pixels are occluded or out of view."""
-    filled, occluded, width = labels.astype(np.int32), np.empty(labels.shape, bool), labels.shape[1]
-    _check_rows(filled, mismatch, occluded, np.empty(width, np.int32), np.empty(width + 2, bool))
-    return filled, occluded
+
+def check_left_right(labels: Array, costs: Array, colours: Array, shifts: range) -> tuple[Array, Array]:
+    """The disparities with failed pixels filled from behind, and which pixels are occluded or out of view.
+
+    `costs` are those of the pixels' matches, and `colours` the (channels, 2, height, width) pair in units of cost.
+    """
+    filled, (occluded, failed) = labels.astype(np.int32), np.empty((2, *labels.shape), bool)
+    _check_rows(filled, _summed_around(costs), occluded, failed, np.empty(labels.shape[1], np.int32))
+    doubtful = failed.copy()
+    doubtful[:, 1:] |= failed[:, :-1]  # the census windows of its neighbours overlap a failed pixel
+    doubtful[:, :-1] |= failed[:, 1:]
+    low, high = shifts[0], shifts[-1]
+    _fill_from_behind(filled, doubtful)
+    np.clip(filled, low, high, out=filled)
+    for here, there in (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1]):
+        jumps = abs(filled[here] - filled[there]) > 1
+        doubtful[here] |= jumps
+        doubtful[there] |= jumps
+    _take_medians(filled, doubtful, colours, low, np.zeros(high - low + 1, np.float32), voted := filled.copy())
+    return voted, occluded.copy()
+
+
+def _summed_around(costs: Array) -> Array:
+    """Over each pixel's window, as far as that lies in the picture."""
+    for axis in range(2):
+        given, costs = costs.swapaxes(0, axis), costs.copy()
+        sums = costs.swapaxes(0, axis)
+        for step in range(1, _WINDOW + 1):
+            sums[step:] += given[:-step]
+            sums[:-step] += given[step:]
+    return costs
 
 
 @kernel
-def _check_rows(labels: Array, mismatch: Array, occluded: Array, winners: Array, failed: Array) -> None:
+def _check_rows(labels: Array, costs: Array, occluded: Array, failed: Array, winners: Array) -> None:
     for y in range(len(labels)):
         row, width = labels[y], labels.shape[1]
-        _find_best_claims(row, mismatch[y], winners)
-        failed[0] = failed[width + 1] = False
+        _find_best_claims(row, costs[y], winners)
         for x in range(width):
             there = x - row[x]
             in_view = 0 <= there < width
             disagreement = abs(row[unsigned(winners[unsigned(there)])] - row[x]) if in_view else 2
             # On a slanted surface two neighbours share a match without either being hidden.
-            occluded[y, x], failed[x + 1] = disagreement > 1, disagreement > 0
-        _fill_from_behind(row, failed)
+            occluded[y, x], failed[y, x] = disagreement > 1, disagreement > 0
 
 
 @inline
-def _find_best_claims(row: Array, mismatch: Array, winners: Array) -> None:
+def _find_best_claims(row: Array, costs: Array, winners: Array) -> None:
     """For each column of the right picture, the column of the left that matches it best, or -1."""
     for x in range(len(row)):
         winners[x] = -1
     for x in range(len(row)):
         there = unsigned(x - row[x])  # a negative one wraps round to beyond the width
-        if there < unsigned(len(row)) and (winners[there] < 0 or mismatch[x] <= mismatch[unsigned(winners[there])]):
+        if there < unsigned(len(row)) and (winners[there] < 0 or costs[x] <= costs[unsigned(winners[there])]):
             winners[there] = x
 
 
 @inline
-def _fill_from_behind(row: Array, failed: Array) -> None:
-    """`failed[x + 1]` is for pixel x. Its two neighbours are filled too, since their census windows overlap it."""
-    before = -1
-    for x in range(len(row)):
-        if not (failed[x] or failed[x + 1] or failed[x + 2]):
-            for gap in range(before + 1, x):
-                row[gap] = row[x] if before < 0 else min(row[unsigned(before)], row[x])
-            before = x
-    for gap in range(before + 1, len(row) if before >= 0 else 0):
-        row[gap] = row[unsigned(before)]
+def _slope(row: Array, start: int, way: int) -> float:
+    """Of the line through the labels from a column on, or 0 if their surface ends soon."""
+    count, total, moment = 1, 0, 0
+    for x in range(start + way, min(max(start + way * _RUN, -1), len(row)), way):
+        if abs(row[x] - row[x - way]) > 1:
+            break
+        total, moment, count = total + row[x] - row[start], moment + count * (row[x] - row[start]), count + 1
+    return (12 * moment - 6 * (count - 1) * total) / (count * (count * count - 1)) if 2 * count > _RUN else 0.0
+
+
+@inline
+def _extend(row: Array, end: int, way: int, length: int) -> None:
+    slope = _slope(row, end, -way) if length > 1 else 0.0
+    for step in range(1, length + 1):
+        row[end + way * step] = row[end] - round(slope * step)
+
+
+@kernel
+def _fill_from_behind(labels: Array, failed: Array) -> None:
+    """At the ends of a row, which the right picture may not show at all, the last surface goes on with its slope."""
+    for y in range(len(labels)):
+        row, first, before = labels[y], -1, -1
+        for x in range(len(row)):
+            if not failed[y, x]:
+                for gap in range(before + 1, x if before >= 0 else 0):
+                    row[gap] = min(row[unsigned(before)], row[x])
+                first, before = x if first < 0 else first, x
+        if first >= 0:
+            _extend(row, first, -1, first)
+            _extend(row, before, 1, len(row) - 1 - before)
+
+
+@kernel
+def _take_medians(labels: Array, doubtful: Array, colours: Array, low: int, votes: Array, out: Array) -> None:
+    """`votes` has a zero for each label from `low` on."""
+    height, width = labels.shape
+    for y in range(height):
+        for x in range(width):
+            if not doubtful[y, x]:
+                continue
+            least, most, total = len(votes), 0, np.float32(0)
+            for v in range(max(y - _REACH, y % _STRIDE), min(y + _REACH + 1, height), _STRIDE):
+                for u in range(max(x - _REACH, x % _STRIDE), min(x + _REACH + 1, width), _STRIDE):
+                    unlike = np.float32(1)
+                    for c in range(len(colours)):
+                        unlike += abs(colours[c, 0, y, x] - colours[c, 0, unsigned(v), unsigned(u)]) * np.float32(
+                            1 / _LIKE
+                        )
+                    label, vote = labels[unsigned(v), unsigned(u)] - low, np.float32(1) / (unlike * unlike)
+                    votes[unsigned(label)] += vote
+                    least, most, total = min(least, label), max(most, label), total + vote
+            total /= np.float32(2)
+            for label in range(least, most + 1):
+                if total > 0:
+                    out[y, x] = label + low
+                total -= votes[unsigned(label)]
+                votes[unsigned(label)] = 0

@@ -78,7 +78,8 @@ def stereo(
     [3]
     """
     run, shifts = check_options(options), as_range(disparities)
-    return match_pair(*checked_pair(left, right, channel_axis), shifts, smoothness, cap, exact, options, run)
+    model = lazy_model(*checked_pair(left, right, channel_axis), shifts, smoothness, checked_cap(cap, exact), run)
+    return relabelled(match(model, exact, options, run), np.array(shifts))
 
 
 def checked_pair(left: ArrayLike, right: ArrayLike, channel_axis: int) -> tuple[Array, Array]:
@@ -89,35 +90,32 @@ def checked_pair(left: ArrayLike, right: ArrayLike, channel_axis: int) -> tuple[
     return without_no_data(one), without_no_data(other)
 
 
-def match_pair(
-    one: Array,
-    other: Array,
-    shifts: range,
-    smoothness: float,
-    cap: int | None,
-    exact: bool,
-    options: dict[str, Any],
-    run: Run,
-) -> Result:
-    """`stereo` on a `checked_pair`, within a run that has begun."""
+def checked_cap(cap: int | None, exact: bool) -> int | None:
+    """The cap of the energy that is minimised."""
+    if exact and cap not in (None, CAP):
+        raise InputError(f"cap is {cap!r}, but the exact optimum is that of the energy without a cap; leave it out")
+    return None if exact else cap
+
+
+def match(model: Model, exact: bool, options: dict[str, Any], run: Run) -> Result:
+    """Minimise a `lazy_model` within a run that has begun. The labels count the disparities from 0."""
     if exact:
-        if cap not in (None, CAP):
-            raise InputError(f"cap is {cap!r}, but the exact optimum is that of the energy without a cap; leave it out")
-        cap, options["tolerance"] = None, 0
-    model = _lazy_model(one, other, shifts, smoothness, cap, run)
-    size, count = model.topology.size, len(shifts)
+        options["tolerance"] = 0
+    size, count = model.topology.size, model.n_labels
     is_easy = count <= 2 or 1 in model.topology.shape or size * count <= SMALL  # `auto` proves these at once
-    if wants_quick_answer(options) and not is_easy:
+    if is_quick := wants_quick_answer(options) and not is_easy:
         options["solver"] = TrwsBp()
 
     assert isinstance(model.unary, MatchCosts)
     with run.reserve(model.unary.nbytes, "the pictures"):
         if run.memory_limit is not None and size * (working_bytes(count) + 2 * count + 8) > run.memory_left:
-            convex_optimum = cap is None and options.get("tolerance") == 0
+            convex_optimum = model.pairs.distance == Linear() and options.get("tolerance") == 0
             options["solver"] = _for_little_memory(options, auto_is_exact=count <= 2 or convex_optimum)
-            return relabelled(within_limits(model, options, run), np.array(shifts))
+            return within_limits(model, options, run)
+        if is_quick:  # it reads each cost once
+            return within_limits(model, options, run)
         model = _in_memory(model, run)
-    return relabelled(within_limits(model, options, run), np.array(shifts))
+    return within_limits(model, options, run)
 
 
 def _for_little_memory(options: dict[str, Any], auto_is_exact: bool) -> Any:
@@ -140,11 +138,13 @@ def stereo_model(
 ) -> Model:
     """The integer model that `stereo` minimises, from the same arguments. Label i stands for the i-th disparity."""
     one, other = checked_pair(left, right, channel_axis)
-    return _in_memory(_lazy_model(one, other, as_range(disparities), smoothness, cap, SERIAL), SERIAL)
+    return _in_memory(lazy_model(one, other, as_range(disparities), smoothness, cap, SERIAL), SERIAL)
 
 
-def _lazy_model(one: Array, other: Array, shifts: range, smoothness: float, cap: int | None, run: Run) -> Model:
-    """The model with costs that are computed on demand."""
+def lazy_model(
+    one: Array, other: Array, shifts: range, smoothness: float, cap: int | None, run: Run, aligns: bool = False
+) -> Model:
+    """The model with costs that are computed on demand; see `MatchCosts` for `aligns`."""
     check_setting(smoothness, "smoothness")
     if cap is not None:
         check_count(cap, "cap", low=1, high=2**31)
@@ -158,7 +158,7 @@ def _lazy_model(one: Array, other: Array, shifts: range, smoothness: float, cap:
     planes = normalised(np.stack([one, other], axis=1, out=both))
     del both
     weights = contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, float(smoothness)), _EDGE_FLOOR)
-    return Model(grid, MatchCosts(one, other, planes, shifts), Linear(cap), weights)
+    return Model(grid, MatchCosts(one, other, planes, shifts, aligns), Linear(cap), weights)
 
 
 def _in_memory(model: Model, run: Run) -> Model:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minergy._arrays import Array
-from minergy._jit import inline, kernel, unsigned
+from minergy._jit import kernel, unsigned
 
 _RADIUS = 6  # of the neighbourhood whose estimates are averaged
 _NOISE = 0.15  # the squared slope, in units of the mean detail, at which an estimate has half its weight
@@ -27,21 +27,14 @@ class Detail(NamedTuple):
     slopes: Array
 
 
-def fine_detail(picture: Array) -> Detail:
-    """The detail of a (channels, height, width) picture, scaled to a mean magnitude of 1."""
-    largest = max(abs(float(picture.min())), abs(float(picture.max()))) or 1  # so that no sum overflows
-    grey = sum(np.divide(channel, largest, dtype=np.result_type(picture, np.float32)) for channel in picture)
-    grey, width = np.pad(grey, ((0, 0), (3, 3)), "edge"), picture.shape[2]
+def fine_detail(colours: Array) -> Detail:
+    """The detail of a (channels, height, width) picture in float32, scaled to a mean magnitude of 1."""
+    grey = np.empty((colours.shape[1], colours.shape[2] + 6), np.float32)
+    np.sum(colours, axis=0, out=grey[:, 3:-3])
+    grey[:, :3], grey[:, -3:] = grey[:, 3:4], grey[:, -4:-3]
     values = 4 * grey[:, 2:-2] - (grey[:, :-4] + grey[:, 1:-3]) - (grey[:, 3:-1] + grey[:, 4:])
-    values = np.asarray(values / (np.abs(values).mean() or 1), np.float32)
-    return Detail(np.ascontiguousarray(values[:, 1:-1]), (values[:, 2:] - values[:, :width]) / 2)
-
-
-def mismatch(left: Detail, right: Detail, labels: Array) -> Array:
-    """How much each pixel differs from its match, summed over the pixels around it."""
-    _compare(left, right, labels, padded := np.zeros((len(labels) + 2, labels.shape[1] + 2), np.float32))
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    return np.asarray(rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:])
+    values /= np.abs(values).mean() or 1
+    return Detail(np.ascontiguousarray(values[:, 1:-1]), (values[:, 2:] - values[:, :-2]) / 2)
 
 
 def refined(left: Detail, right: Detail, labels: Array, occluded: Array) -> Array:
@@ -55,26 +48,12 @@ def refined(left: Detail, right: Detail, labels: Array, occluded: Array) -> Arra
     return np.asarray(labels.astype(np.float32) + shifts / weights)
 
 
-@inline
-def _match(labels: Array, y: int, x: int) -> int:
-    return unsigned(min(max(x - labels[y, x], 0), labels.shape[1] - 1))
-
-
-@kernel
-def _compare(left: Detail, right: Detail, labels: Array, padded: Array) -> None:
-    for y in range(len(labels)):
-        for x in range(labels.shape[1]):
-            there = _match(labels, y, x)
-            difference = abs(left.values[y, x] - right.values[y, there])
-            padded[y + 1, x + 1] = difference + abs(left.slopes[y, x] - right.slopes[y, there])
-
-
 @kernel
 def _estimate_shifts(left: Detail, right: Detail, labels: Array, occluded: Array, sums: Array) -> None:
     """Each pixel's weighted shift and its weight. Steep slopes count most, if both pictures agree on them."""
     for y in range(len(labels)):
         for x in range(labels.shape[1]):
-            there = _match(labels, y, x)
+            there = unsigned(min(max(x - labels[y, x], 0), labels.shape[1] - 1))
             slope = (left.slopes[y, x] + right.slopes[y, there]) / 2
             discord = left.slopes[y, x] - right.slopes[y, there]
             steepness, limit = slope * slope, _LARGEST_SHIFT * slope * slope

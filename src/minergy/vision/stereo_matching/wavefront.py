@@ -60,6 +60,7 @@ class Wavefront:
         self.model, (height, width), count = model, model.topology.shape, model.n_labels
         self._bands, self._pitch, lane = -(-height // LANES), max(width, LANES), lane_type(model, cap)
         self._steps = steps = self._bands * self._pitch + LANES + 1
+        self._run = run
         self._memory = run.reserve(steps * LANES * (3 * count * lane.itemsize + 32), "message passing")
         self._lanes = _Lanes(
             *(aligned_zeros((steps, count, LANES), lane) for _ in range(3)),
@@ -91,9 +92,16 @@ class Wavefront:
         """Read the unary costs, less the lowest of them."""
         model, low = self.model, int(self.model.unary_extent.low)
         height, width = model.topology.shape
-        for top in range(0, height, rows := 2 * BLOCK // (width * model.n_labels) + 1):
+        rows = 2 * BLOCK // (width * model.n_labels) + 1
+
+        def load_rows(top: int) -> None:
             block = read(model.unary, np.s_[top : min(top + rows, height), :])
             _load_rows(for_kernel(block.astype(np.int64) - low if low else block, np.int16), top, self._lanes)
+
+        tops = range(0, height, rows)
+        turns = -(-len(tops) // self._run.threads)
+        for turn in range(turns):  # threads take rows that lie far apart, as those of a band share their cache lines
+            self._run.map(load_rows, tops[turn::turns])
             yield
 
     def sweep(self, way: int, bp: bool = False, reads_labels: bool = False) -> Iterator[None]:

@@ -66,7 +66,7 @@ def move_patches(
     yield from costs.add_costs(nodes.reshape(labels.shape), sums)
     stale = np.ones(count, bool)
     while _merge(patches, stale, cap, *np.zeros((2, sums.shape[1]), np.int64)):
-        yield
+        yield None
     found = yield from _expanded(patches, costs.model, job)
     return found.take(nodes).reshape(labels.shape)
 
@@ -83,7 +83,7 @@ def _expanded(p: _Patches, model: Model, job: Job) -> Generator[Step | None, Non
         small = Model(Graph(len(start), edges), p.sums[is_leader], model.pairs.restrict(), weights).trusted()
         best = yield from best_of(small, Expansion(cycles=1).steps(small, job._replace(init=start)))
         start = start if best.labels is None else best.labels
-    return start.take(nodes)
+    return np.asarray(start.take(nodes))
 
 
 @kernel
@@ -157,7 +157,7 @@ def _best_label(p: _Patches, patch: int, cap: int, pulls: Array, costs: Array) -
         if pulls[near]:
             for label in range(max(near - cap + 1, 0), min(near + cap, len(costs))):
                 costs[unsigned(label)] -= pulls[near] * (cap - abs(label - near))
-    best = p.labels[patch]
+    best: int = p.labels[patch]
     for label in range(len(costs)):
         best = label if costs[label] < costs[best] else best
     return best

@@ -62,14 +62,11 @@ class Wavefront:
         self._steps = steps = self._bands * self._pitch + LANES + 1
         self._run = run
         self._memory = run.reserve(steps * LANES * (3 * count * lane.itemsize + 32), "message passing")
-        self._lanes = _Lanes(
-            *(aligned_zeros((steps, count, LANES), lane) for _ in range(3)),
-            *(self._in_lanes(plane, np.int16) << _SHIFT for plane in weights[::-1]),
-            np.zeros((steps, LANES), np.int16),
-            aligned_zeros((count, 2, LANES), np.int16),
-            self._pitch - LANES + 1,
-            cap,
-        )
+        unary, along_rows, along_columns = (aligned_zeros((steps, count, LANES), lane) for _ in range(3))
+        down, across = (self._in_lanes(plane, np.int16) << _SHIFT for plane in weights)
+        labels, inputs = np.zeros((steps, LANES), np.int16), aligned_zeros((count, 2, LANES), np.int16)
+        lag = self._pitch - LANES + 1
+        self._lanes = _Lanes(unary, along_rows, along_columns, across, down, labels, inputs, lag, cap)
         self.bound = -np.inf
 
     def _as_bands(self, lanes: Array) -> Array:

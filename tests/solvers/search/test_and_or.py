@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from minergy._finish import finish
-from minergy.model.factor_graph.tables import cost_of
+from minergy.model.factor_graph.scopes import as_lists
+from minergy.model.factor_graph.tables import FactorGraph, Lists, cost_of
 from minergy.solvers.search import and_or, mini_buckets
 from minergy.solvers.search.and_or import AndOr, make_tree
 from minergy.solvers.search.mini_buckets import lay_out, pass_messages
@@ -45,6 +46,18 @@ def test_every_budget_gives_the_optimum_or_a_true_bound(monkeypatch, slots, wide
             assert bound + least <= costs.min()
         else:
             assert bound + finish(search.least(1001)) > 1000
+
+
+@pytest.mark.parametrize("seed", [3, 5, 27, 28])
+def test_labels_are_recalled_only_under_their_own_context(seed):
+    sites = np.arange(144).reshape(12, 12)
+    pairs = np.r_[np.c_[sites[:, :-1].ravel(), sites[:, 1:].ravel()], np.c_[sites[:-1].ravel(), sites[1:].ravel()]]
+    entries = Lists(4 * np.arange(len(pairs) + 1), 1.0 * np.random.default_rng(seed).integers(0, 50, 4 * len(pairs)))
+    tables = FactorGraph(Lists(2 * np.arange(145), np.zeros(288)), as_lists(pairs.tolist()), entries)
+    (bound, search), budget = prepared(tables, 3, 1e6, 2**16), 1
+    while (least := finish(search.least(budget))) >= budget:
+        budget += 20
+    assert cost_of(tables, finish(search.choices(least + 1))) == bound + least == prepared(tables, 20, 1e6)[0]
 
 
 def test_huge_costs_are_summed_exactly_and_near_ties_lose_no_more_than_allowed():

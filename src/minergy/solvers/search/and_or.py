@@ -102,7 +102,8 @@ def _recall(s: State, v: int, wants_label: bool) -> bool:
     if node.base >= 0:
         node.key = node.base + _place(s, s.contexts, v, v)[0]
     else:
-        key = (s.nodes[node.parent].key ^ v << 20 ^ s.labels[node.parent]) * MIX
+        # The parent's key may be a small number like its label, so it is mixed before the two meet.
+        key = (s.nodes[node.parent].key * MIX + (v << 32) + s.labels[node.parent]) * MIX
         node.key = key ^ key >> 31 | -1 << 63
     if node.base < 0 and not wants_label:
         return False

@@ -98,6 +98,17 @@ def test_a_huge_entry_leaves_the_small_costs_to_decide(seed):
     check(model, ANY + BINARY * (count == 2))
 
 
+def test_regions_resume_after_a_stop_in_the_cut_without_the_huge_entry(tmp_path):
+    rng, rise = np.random.default_rng(0), np.maximum(np.indices((2,) * 5)[0] - np.indices((2,) * 5)[1], 0)
+    terms = [Factor(rng.permutation(6)[:5], 1e-3 * concave_of_counts(rng, (2,) * 5) + 1e18 * rise)]
+    model = mg.Model(mg.Grid(6), 1e-3 * rng.integers(20, 40, (6, 2)), weights=1e-3, terms=terms)
+    solver, least = mg.Regions(folder := tmp_path / "work", region_size=5), mg.minimize(model, "elimination").energy
+    stopped = mg.minimize(model, solver, callback=lambda _: len(list(folder.glob("cut-2/*"))) > 4)
+    assert stopped.status == "stopped"
+    result = mg.minimize(model, solver)
+    assert (result.status, result.energy, folder.exists()) == ("optimal", pytest.approx(least), False)
+
+
 @pytest.mark.parametrize(("offset", "scale"), [(10**11, 1), (0, 2.0**60), (0, 2.0**-60)])
 def test_neither_a_constant_nor_the_unit_matters(offset, scale):
     for seed in range(6):

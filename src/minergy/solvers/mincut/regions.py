@@ -12,8 +12,9 @@ import tempfile
 from collections.abc import Callable, Generator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -108,7 +109,7 @@ class Regions(CutSolver):
 
     def steps(self, model: Model, job: Job) -> Steps:
         if has_factors(model):
-            yield from through_pairs(self.steps, model, job)
+            yield from self._with_factors(model, job)
             return
         with ExitStack() as stack:
             if self.folder is None:
@@ -123,6 +124,19 @@ class Regions(CutSolver):
                 raise
             checkpoint.erase()
         yield last
+
+    def _with_factors(self, model: Model, job: Job) -> Steps:
+        """Factors may take several cuts. A resumed run makes the first again, so each later one has its own folder."""
+        numbers = count(1)
+
+        def cut(pairwise: Model, job: Job) -> Steps:
+            if (number := next(numbers)) == 1 or self.folder is None:
+                yield from self.steps(pairwise, job)
+                return
+            with claimed(path := Path(self.folder).absolute()):
+                yield from replace(self, folder=path / f"cut-{number}").steps(pairwise, job)
+
+        return through_pairs(cut, model, job)
 
     def _solve(self, model: Model, job: Job, checkpoint: Checkpoint) -> Generator[Step | None, None, Step]:
         scale, topology = first_scale(model), model.topology

@@ -20,6 +20,11 @@ def test_no_move_within_a_range_is_left(pairwise):
             assert energies(model, rows[near]).min() == result.energy
 
 
+@pytest.mark.parametrize(("count", "ran"), [(6, "expansion+range"), (24, "trws+expansion+range")])
+def test_the_methods_are_named_in_the_order_in_which_they_ran(count, ran):
+    assert mg.minimize(stereo_like((30, 30), count, mg.Quadratic(16), 5), "range").solver == ran
+
+
 def test_it_beats_expansion_on_a_smooth_surface():
     model = stereo_like((30, 30), 24, mg.Quadratic(16), 5)
     stalled = mg.minimize(model, "expansion", init=model.cheapest_labels())

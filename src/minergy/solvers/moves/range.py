@@ -60,7 +60,6 @@ class RangeMoves(Solver):
             return
         start = Incumbent(model, job.init)
         if start.energy == math.inf:
-            yield Step(solver=Expansion.name)
             yield from start.follow(Expansion().steps(model, job))
         yield Step(solver=self.name)
         labels = model.masked(model.cheapest_labels() if start.labels is None else start.labels).astype(np.int32)

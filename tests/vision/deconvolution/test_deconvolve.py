@@ -24,6 +24,14 @@ def test_the_energy_is_the_squared_error(shape, size):
         )
 
 
+def test_the_many_small_weights_of_a_wide_kernel_are_not_rounded():
+    disc = np.hypot(Y - 12, X - 12)[:24, :24] < 7
+    image, blur, _ = scanned(np.random.default_rng(0), disc, np.ones((15, 15)), 0.005)
+    result = deconvolve(image, blur, tones=(0, 1), smoothness=0)
+    blurred = scanned(np.random.default_rng(0), result.labels, blur, 0)[0]
+    assert result.energy / UNIT == pytest.approx(np.square(image - blurred).sum(), 1e-3)
+
+
 @pytest.mark.parametrize("noise", [0, 0.05, 0.1])
 def test_print_is_recovered_with_estimated_tones_and_noise(noise):
     blurred = uniform_filter(1.0 * PRINT, 3) + np.random.default_rng(0).normal(0, noise, PRINT.shape)

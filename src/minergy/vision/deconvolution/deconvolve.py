@@ -38,6 +38,7 @@ _LARGEST_ERROR = 100.0  # contrasts between the tones; a hot pixel counts no mor
 _FEW_SITES, _SHORT_BLUR = 64, 15  # `auto` proves so few sites optimal, and a single line under so short a kernel
 _STRONG_SMOOTHNESS = 0.1  # from here on roof duality leaves a gap of 0 to 30%; at a third of it, over 100%
 _FIRST_TEMPERATURE = 0.25  # as a share of what one wrong site costs in a clean picture
+_ROUNDING = 0.01  # the share of one wrong site's error by which whole weights may miss it
 _NOISE_SITES = 1 << 17  # enough for the median to half a percent
 
 
@@ -102,7 +103,10 @@ def deconvolve_model(
     smoothness: float | None = None,
     mask: ArrayLike | None = None,
 ) -> Model:
-    """The integer Potts model that `deconvolve` minimises, in which a squared error of 1 costs 65,536."""
+    """The Potts model that `deconvolve` minimises, in which a squared error of 1 costs 65,536.
+
+    Its costs are integers, unless the kernel is so wide that their rounding would matter.
+    """
     return _built(image, kernel, tones, smoothness, mask, SERIAL).model
 
 
@@ -162,27 +166,34 @@ def _model(
     gain = Padded(scaled * shares, blur.shape).correlated(-2 * UNIT * blur)
     counts = Padded(np.square(shares, out=shares), blur.shape)
     gain += counts.correlated(UNIT * blur**2)
-    grams = np.empty(math.prod(grid.edge_shape) + LANES, np.int32)  # each is at most UNIT for each tap
-    weights, incident_weights = grams[:-LANES].reshape(grid.edge_shape), np.zeros(grid.shape, np.int32)
+    # The weights of a wide kernel are many and small. Rounded, they would favour patterns that the blur hides.
+    site_error = UNIT * float(np.square(blur).sum())
+    is_whole = math.sqrt(len(overlaps)) <= _ROUNDING * site_error
+    grams = np.empty(math.prod(grid.edge_shape) + LANES, np.int32 if is_whole else np.float32)  # at most UNIT a tap
+    weights = grams[:-LANES].reshape(grid.edge_shape)
+    incident_weights = np.zeros(grid.shape, np.int32 if is_whole else np.float64)
     for k, offset in enumerate(map(tuple, grid.offsets.tolist())):
-        plane = counts.correlated(-UNIT * overlaps.get(offset, 0 * blur), grams[k * grid.size :], -0.5)
+        plane = counts.correlated(-UNIT * overlaps.get(offset, 0 * blur), grams[k * grid.size :], -0.5 * is_whole)
         here, there = grid.edge_windows(k)
         incident_weights[here] += plane[here]
         incident_weights[there] += plane[here]
     del counts
     if max(lengths.values()) >= 2**31:
-        weights = weights.astype(np.int64)
+        weights = weights.astype(np.int64 if is_whole else np.float64)
     for k, offset in enumerate(map(tuple, grid.offsets.tolist())):
         if offset in lengths:
             weights[k] += lengths[offset]
         for axis, span in enumerate(grid.edge_windows(k)[0]):
             lines = np.moveaxis(weights[k], axis, 0)
             lines[: span.start] = lines[span.stop :] = 0
-    dark = np.rint(np.multiply(np.square(scaled, out=scaled), UNIT, out=scaled), out=scaled)
-    bright = np.subtract(np.add(np.rint(gain, out=gain), dark, out=gain), incident_weights, out=gain)
-    unary = np.empty((*grid.shape, 2), np.int32 if max(bright.max(), -bright.min()) < 2**31 else np.int64)
+    dark = np.multiply(np.square(scaled, out=scaled), UNIT, out=scaled)
+    if is_whole:
+        dark, gain = np.rint(dark, out=dark), np.rint(gain, out=gain)
+    bright = np.subtract(np.add(gain, dark, out=gain), incident_weights, out=gain)
+    whole_type = np.int32 if max(bright.max(), -bright.min()) < 2**31 else np.int64
+    unary = np.empty((*grid.shape, 2), whole_type if is_whole else np.float64)
     unary[..., 0], unary[..., 1] = dark, bright
-    return _Problem(Model(grid, unary, weights=weights), UNIT * float(np.square(blur).sum()), UNIT * smoothness)
+    return _Problem(Model(grid, unary, weights=weights), site_error, UNIT * smoothness)
 
 
 def _overlap(blur: Array, offset: tuple[int, ...]) -> Array:

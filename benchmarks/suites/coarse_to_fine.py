@@ -52,9 +52,11 @@ def tables():
             result = mg.minimize(model, solver, threads=1)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            assert (result.status, result.solver) == ("optimal", solver)
+            assert result.status == "optimal"
             labels.append(result.labels)
-            cells.append(f"{peak / 1e6:.1f} MB, {duration(seconds)}")
+            cells.append(
+                f"{peak / 1e6:.1f} MB, {duration(seconds)}" + f" (`{result.solver}`)" * (result.solver != solver)
+            )
         assert np.array_equal(*labels)
         table.add(name, *cells)
     yield table

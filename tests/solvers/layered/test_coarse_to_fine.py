@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -23,12 +25,32 @@ def test_it_equals_the_layered_cut(pairwise, limit, always):
     assert np.array_equal(result.labels, mg.minimize(model, Layered()).labels)
 
 
-@pytest.mark.parametrize(("count", "always", "groups"), [(6, False, False), (6, True, True), (3000, False, True)])
-def test_labels_are_grouped_where_that_saves_memory(count, always, groups):
-    result = mg.minimize(stereo_like((3, 4), count, mg.Quadratic(), 1), CoarseToFine(always))
-    assert result.status == "optimal"
-    assert (len(result.history) > 2) == groups
-    assert result.solver == ("coarse-to-fine" if groups else "layered")
+@pytest.mark.parametrize("count", [6, 3000])
+def test_the_labels_of_a_small_model_are_grouped(count):
+    result = mg.minimize(stereo_like((3, 4), count, mg.Quadratic(), 1), "coarse-to-fine")
+    assert (result.status, result.solver, len(result.history) > 2) == ("optimal", "coarse-to-fine", True)
+
+
+@pytest.mark.parametrize(
+    ("count", "pairwise", "ran"),
+    [
+        (8, mg.Linear(), "layered"),
+        (8, mg.Linear().table(8) / 2, "layered"),
+        (20, mg.Linear(), "coarse-to-fine+layered"),
+    ],
+)
+def test_layered_takes_over_where_its_graph_is_the_smaller(count, pairwise, ran):
+    model = mg.Model(mg.Grid((80, 80)), np.random.default_rng(0).integers(0, 9, (80, 80, count)), pairwise, 2)
+    results, peaks = [], []
+    for solver in ("layered", "coarse-to-fine"):
+        mg.minimize(model, solver)  # compiles
+        tracemalloc.start()
+        results.append(mg.minimize(model, solver))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (results[1].status, results[1].solver) == ("optimal", ran)
+    assert np.array_equal(results[0].labels, results[1].labels)
+    assert peaks[1] <= 1.05 * peaks[0]
 
 
 def two_wells(shape):
@@ -99,10 +121,10 @@ def test_real_labels_need_few_rounds_around_a_smooth_minimum():
     assert len(result.history) < 60  # one cell a round takes a thousand
 
 
-def test_by_name_it_groups_labels_and_names_the_windows_that_a_limit_needs():
+def test_it_always_groups_labels_if_asked_and_names_the_windows_that_a_limit_needs():
     model = stereo_like((100, 100), 8, mg.Linear(), 2)
-    whole, limited = (mg.minimize(model, "coarse-to-fine", memory_limit=limit) for limit in (None, 2.2e6))
-    assert (whole.solver, limited.solver) == ("coarse-to-fine", "coarse-to-fine+windows")
+    whole, limited = (mg.minimize(model, CoarseToFine(always=True), memory_limit=limit) for limit in (None, 2.2e6))
+    assert (whole.solver, limited.solver) == ("coarse-to-fine", "windows")
     assert len(whole.history) > 2
     assert np.array_equal(whole.labels, limited.labels)
 

@@ -69,6 +69,15 @@ def test_a_cut_that_comes_too_early_is_followed_by_more_rounds(monkeypatch):
     assert np.array_equal(mg.minimize(model, "coarse-to-fine").labels, mg.minimize(model, "layered").labels)
 
 
+def test_a_stiff_prior_on_a_random_graph_goes_over_to_cuts_with_arcs():
+    rng, profile = np.random.default_rng(0), np.arange(40) * np.arange(3, 43) // 2
+    graph = mg.Graph(200, rng.integers(0, 200, (400, 2)))
+    model = mg.Model(graph, rng.integers(0, 2500, (200, 40)), profile[mg.Linear().table(40)], 40)
+    result = mg.minimize(model, "coarse-to-fine")
+    assert (result.status, result.solver, len(result.history) < 300) == ("optimal", "coarse-to-fine", True)
+    assert np.array_equal(result.labels, mg.minimize(model, "layered").labels)
+
+
 @pytest.mark.parametrize("heavy", [1.0, 1e9, 1e25])
 @pytest.mark.parametrize("unit", [1e-200, 0.37])
 def test_floats_keep_their_precision_beside_a_huge_weight(heavy, unit):

@@ -34,65 +34,63 @@ from minergy.solvers.layered.windows import Windows
 from minergy.solvers.mincut.cut import safe_bound
 
 _MARGIN = 1.5  # a cell is nearly chosen within the cost of stepping so far from all neighbours
-_STALLED = 3e-8  # the share of its gain so far by which the bound rises in the last round before a cut
+_STALLED = 3e-8  # the share of its gain so far by which the bound rises in the last sweep before a cut
+_FEW_DOUBTS, _SWEEPS = 1e-3, 4  # halving costs as much as a sweep, so such a share of the sites waits for so many
+_PASSES = 5  # times 100 more than the side of a square of all sites; pictures need about a fifth of that
+_SMALL = 2**20  # bytes of a graph that is not worth handing over
 
 
 @dataclass(frozen=True)
 class CoarseToFine(SubmodularSolver):
     """Exact for submodular energies. It saves memory, not time, and most with many labels and a prior that bends.
 
-    Each round gives a bound and a labelling. If the graph outgrows `memory_limit`, it goes on inside `Windows`, and
-    the result names both.
+    Each round gives a bound and a labelling. If the graph outgrows `memory_limit`, it goes on inside `Windows`. If it
+    outgrows that of `Layered`, as with few labels, that solver takes over. The result names what ran.
 
     Parameters
     ----------
-    always : if false, run `Layered` instead where it takes at most four times the memory, since it is mostly
-        faster. The result then names that.
+    always : group the labels even where that takes more memory than `Layered`.
     """
 
     name: ClassVar[str] = "coarse-to-fine"
-    always: bool = True
+    always: bool = False
 
     def ordered_steps(self, model: Model, job: Job) -> Steps:
-        low, high = label_ranges(model)
-        form = implicit_format(model)
-        size = _coarse_bytes(model, form, low, high)
-        coarse = self.always or 4 * size < Layered().cost(model)[0]
-        windows = Windows(coarse=coarse and form is None)  # plain windows are smaller than listed arcs, and faster
+        form, most = implicit_format(model), math.inf if self.always else max(Layered().cost(model)[0], _SMALL)
+        is_capped = most < job.run.memory_left
+        windows = Windows(coarse=form is None)  # plain windows are smaller than listed arcs, and faster
         try:
-            if coarse:
-                yield Step(solver=self.name)
-                job.run.reserve(size, "the coarse graph").release()  # to refuse before any round is spent
-                if form is None or not (yield from _without_arcs(model, form, low, high, job.run)):
-                    yield from _with_arcs(model, low, high, job.run)
-            else:
-                yield Step(solver=Layered.name)
-                yield from Layered().ordered_steps(model, job)
+            yield from _rounds(model, form, Run(job.run.threads, memory_limit=most) if is_capped else job.run)
             return
         except TooLargeError:
-            if job.run.memory_limit is None or windows.obstacle(model):
+            if not is_capped and (job.run.memory_limit is None or windows.obstacle(model)):
                 raise
-        yield from windows.ordered_steps(model, job)
+        if is_capped:
+            yield Step(solver=Layered.name)
+        yield from (Layered() if is_capped else windows).ordered_steps(model, job)
+
+
+def _rounds(model: Model, form: ImplicitFormat | None, run: Run) -> Steps:
+    low, high = label_ranges(model)
+    run.reserve(_coarse_bytes(model, form, low, high), "the coarse graph").release()  # to refuse before any round
+    yield Step(solver=CoarseToFine.name)
+    if form is None or not (yield from _without_arcs(model, form, low, high, run)):
+        yield from _with_arcs(model, low, high, run)
 
 
 def _without_arcs(
     model: Model, form: ImplicitFormat, low: Array, high: Array, run: Run
 ) -> Generator[Step | None, None, bool]:
-    """Says whether the optimum was proven, which fails only where huge weights leave small floats no digits."""
-    graph, cuts, gain = ImplicitGraph(model, form, low, high, run), 0, 0
-    yield from graph.halve()
-    while True:
-        # Halving the cells that are nearly chosen spares cuts. Each cut that chooses a wide cell makes that bolder.
-        yield from graph.pass_messages(Doubt(_MARGIN * (1 + cuts), int((5 + cuts) * math.log2(model.n_labels))))
-        before, gain = gain, graph.gain
-        yield Step(graph.labels, bound=just_below(model, safe_bound(model, graph.bound(gain), 0.0)))
-        if not graph.doubts and gain - before <= _STALLED * gain:
-            yield from graph.cut()
-            if not graph.doubts:
-                break
-            cuts += 1
-        if graph.doubts:
-            yield from graph.halve()
+    """Says whether the optimum was proven.
+
+    That fails where huge weights leave small floats no digits, or where the flow moves in tiny amounts, as under a
+    stiff prior on a random graph.
+    """
+    graph = ImplicitGraph(model, form, low, high, run)
+    for step in _halve_until_exact(graph, model):
+        yield step
+        if graph.passes > _PASSES * (100 + math.sqrt(model.topology.size)):
+            return False
     labels, error = graph.labels, 0.0
     if not form.is_exact:
         energy = model.score(model.masked(labels))
@@ -101,6 +99,25 @@ def _without_arcs(
             return False
     yield (last := final_step(model, labels, error))
     return last.optimal
+
+
+def _halve_until_exact(graph: ImplicitGraph, model: Model) -> Steps:
+    cuts, gain, sweeps = 0, 0, 1
+    yield from graph.halve()
+    while True:
+        # Halving the cells that are nearly chosen spares cuts. Each cut that chooses a wide cell makes that bolder.
+        for _ in range(sweeps):
+            yield from graph.pass_messages(Doubt(_MARGIN * (1 + cuts), int((5 + cuts) * math.log2(model.n_labels))))
+        before, gain = gain, graph.gain
+        yield Step(graph.labels, bound=just_below(model, safe_bound(model, graph.bound(gain), 0.0)))
+        if not graph.doubts and gain - before <= sweeps * _STALLED * gain:
+            yield from graph.cut()
+            if not graph.doubts:
+                return
+            cuts += 1
+        sweeps = _SWEEPS if graph.doubts < _FEW_DOUBTS * model.topology.size else 1
+        if graph.doubts:
+            yield from graph.halve()
 
 
 def _with_arcs(model: Model, low: Array, high: Array, run: Run) -> Steps:

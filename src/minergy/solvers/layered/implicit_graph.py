@@ -82,10 +82,15 @@ def implicit_format(model: Model) -> ImplicitFormat | None:
 
 
 class ImplicitGraph:
-    """A model within ranges of labels. Each range starts as one cell, and `halve` must be called first."""
+    """A model within ranges of labels. Each range starts as one cell, and `halve` must be called first.
+
+    Attributes
+    ----------
+    passes : how many pairs of sweeps, and searches of a cut, it has made.
+    """
 
     def __init__(self, model: Model, form: ImplicitFormat, low: Array, high: Array, run: Run) -> None:
-        self.model, self.form = model, form
+        self.model, self.form, self.passes = model, form, 0
         topology, profile = model.topology, np.asarray(convex_profile(model)).astype(np.int64)
         sites, edges, distances = topology.size, math.prod(topology.edge_shape), np.arange(model.n_labels)
         self._memory = run.reserve(form.bytes(model, sites, 2 * edges), "the coarse graph")
@@ -143,6 +148,7 @@ class ImplicitGraph:
         """Sweep there and back, which chooses and doubts cells. The margin counts the prior's smallest steps."""
         c, sites = self.columns, self.model.topology.size
         shares, steps = np.zeros(self.model.n_labels + LANES, self.form.lane), c.profile[c.profile > 0]
+        self.passes += 1
         doubt = Doubt(doubt.margin * float(steps[:1].sum()), doubt.cells)
         for site, heading in ((0, 1), (sites - 1, -1)):
             while 0 <= site < sites:
@@ -195,6 +201,7 @@ class ImplicitGraph:
 
     def _search(self) -> Generator[None, None, int]:
         """Find the exact heights, and return how many sites have excess."""
+        self.passes += 1
         begin_search(self.columns)
         while not search(self.columns, self._neighbours):
             yield

@@ -45,7 +45,7 @@ def test_small_models_are_solved_or_shown_infeasible(patience, monkeypatch):
     monkeypatch.setattr(backtrack, "FIRST_PATIENCE", patience)
     infeasible = 0
     for model in map(banning, range(60)):
-        result, best = mg.minimize(model, Lns(effort=100)), optima(model)[0]
+        result, best = mg.minimize(model, Lns(effort=100, bounded=False)), optima(model)[0]
         assert (result.energy, result.bound == np.inf) == (best, best == np.inf)
         infeasible += best == np.inf
     assert 10 < infeasible < 50

@@ -26,6 +26,12 @@ class Prover:
         topology = self.portfolio.model.topology
         return math.prod(topology.edge_shape) <= max(4 * topology.size, 2**12)
 
+    @property
+    def lags(self) -> bool:
+        """Whether it has had a turn, and another method's bound has since closed a fifth of the gap that it left."""
+        energy, proof = self.portfolio.energy, self._proof
+        return proof is not None and energy - self.portfolio.bound < 0.8 * (energy - proof.best.bound)
+
     def turn(self, effort: float) -> Steps:
         """Go on for so much more work, or until the portfolio is done."""
         portfolio = self.portfolio

@@ -68,7 +68,7 @@ def _most_entries(portfolio: Portfolio) -> int:
 
 def anneal(portfolio: Portfolio, effort: float, seed: int = 0, until_done: bool = True) -> Steps:
     """Anneal, if the tables are not too large."""
-    return portfolio.run(Anneal(effort, seed, _most_entries(portfolio)), until_done)
+    return portfolio.run(Anneal(effort, seed, _most_entries(portfolio), bounded=False), until_done)
 
 
 def lns(portfolio: Portfolio, effort: float, guide: Callable[[], Model] | None = None, seed: int = 0) -> Steps:
@@ -79,7 +79,7 @@ def lns(portfolio: Portfolio, effort: float, guide: Callable[[], Model] | None =
         for step in solver.steps(model(), portfolio.job._replace(init=init)):
             yield step and Step(step.labels, bound=step.bound)  # its only bound is inf
 
-    solver = Lns(effort, seed, _most_entries(portfolio))
+    solver = Lns(effort, seed, _most_entries(portfolio), bounded=False)
     if not _is_constrained(portfolio):
         return iter(())
     return portfolio.run(solver, True) if guide is None else portfolio.attempt(Lns.name, guided(guide), True)

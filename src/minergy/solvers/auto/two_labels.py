@@ -15,7 +15,7 @@ def two_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     yield portfolio.run(Qpbo())
     yield eliminate(portfolio, QUICK)
     portfolio.seeks_proof = False
-    yield portfolio.run(Anneal(effort=0.05))
+    yield portfolio.run(Anneal(effort=0.05, bounded=False))
     yield from search_early(portfolio, prover)
 
     may_prove = prover.is_sparse and portfolio.is_patient
@@ -30,6 +30,6 @@ def two_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     yield lns(portfolio, 0.5)
     yield portfolio.run(Semidefinite(sweeps=512), until_done=True)
     yield from prove_if_near()
-    yield portfolio.run(Anneal(), until_done=True)
-    if may_prove and (not portfolio.is_hopeless or topology.size <= FEW_SITES // 16):
+    yield portfolio.run(Anneal(bounded=False), until_done=True)
+    if may_prove and (not (portfolio.is_hopeless or prover.lags) or topology.size <= FEW_SITES // 16):
         yield prover.turn(0.6)

@@ -165,7 +165,7 @@ def _flips_of_groups(groups: Array, allowed: Array, is_whole: Array, run: Run) -
             yield
     model = Model(Graph(len(names), []), np.zeros((len(names), 2)), terms=factors).trusted()
     try:
-        best = yield from best_of(model, Lns().steps(model, Job(None, 0, run)))
+        best = yield from best_of(model, Lns(bounded=False).steps(model, Job(None, 0, run)))
     except InfeasibleError:
         return "no"
     if best.labels is None or best.energy == math.inf:

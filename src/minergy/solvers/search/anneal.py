@@ -40,7 +40,7 @@ HUGE, FORBIDDEN = 2.0**16, 2.0**22
 
 @dataclass(frozen=True)
 class Anneal(LocalSearch):
-    """Local search for frustrated models with few labels, with pairwise and `Factor` terms. It gives no bound.
+    """Local search for frustrated models with few labels, with pairwise and `Factor` terms.
 
     Parameters
     ----------
@@ -49,6 +49,7 @@ class Anneal(LocalSearch):
         a `time_limit` or a callback.
     seed : chooses the random numbers.
     max_entries : refuse a model whose edges and factors have more table entries, each of which takes up to 40 bytes.
+    bounded : first get a bound from a few iterations of TRW-S, so that the search can stop at the tolerance.
 
     Examples
     --------

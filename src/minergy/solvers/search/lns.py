@@ -35,7 +35,7 @@ INFEASIBLE = Step(bound=math.inf)
 
 @dataclass(frozen=True)
 class Lns(LocalSearch):
-    """Search for models with hard constraints, with pairwise and `Factor` terms. It gives no bound.
+    """Search for models with hard constraints, with pairwise and `Factor` terms.
 
     Parameters
     ----------
@@ -44,6 +44,7 @@ class Lns(LocalSearch):
         a feasible labelling if there is one; give a `time_limit` or a callback.
     seed : chooses the random numbers.
     max_entries : refuse a model whose edges and factors have more table entries, each of which takes up to 40 bytes.
+    bounded : first get a bound from a few iterations of TRW-S, so that the search can stop at the tolerance.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""What the searches that give no bound share: their options, and the open part of the model as tables of floats."""
+"""What the local searches share: their options, a quick bound, and the open part of the model as tables of floats."""
 
 import math
 from abc import abstractmethod
@@ -17,12 +17,15 @@ from minergy.model.factor_graph.scopes import blocks
 from minergy.model.factor_graph.tables import FactorGraph, cost_of, lower, sublists
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.common import check_count
+from minergy.solvers.messages.trws import Relaxation
 from minergy.solvers.search.open_sites import OpenSites
 
 NOISE = 2.0**-24
 """Gains up to this share of a typical cost may be rounding, and do not count as progress."""
 FEW = 32
 """Among so few variables, even an ordinary cost may be more than a whole labelling's."""
+FIRST_ITERATIONS, MOST_ITERATIONS = 4, 128
+"""Of message passing, for the bound."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class LocalSearch(Solver):
     effort: float = 1.0
     seed: int = 0
     max_entries: float = math.inf
+    bounded: bool = True
 
     def __post_init__(self) -> None:
         check_amount(self.effort, "effort", "a multiple of the default work")
@@ -53,6 +57,9 @@ class LocalSearch(Solver):
             terms = yield from undecided(domains)
             if (entries := int(terms.entries.sum())) > self.max_entries:
                 raise TooLargeError(f"{self.name} needs {entries:,} table entries; raise max_entries")
+            # Messages visit all sites, so they would dwarf a search among few of them.
+            if self.bounded and 4 * sites.count > model.topology.size:
+                yield from _quick_bound(model, job)
             memory.resize(sites.domain_bytes + 40 * (entries + sites.labels) + 80 * len(terms.entries))
             tables = yield from terms.tables(np.float64)
             del terms  # the search needs their room
@@ -62,6 +69,18 @@ class LocalSearch(Solver):
     @abstractmethod
     def search(self, domains: Domains, tables: FactorGraph, typical: float, start: Array, job: Job) -> Steps:
         """Improve the labels `start`. Each table's least entry is 0. The `typical` cost is 0 if all are 0 or inf."""
+
+
+def _quick_bound(model: Model, job: Job) -> Steps:
+    """The bound of TRW-S, without its labels. It iterates only while the search might thereby end sooner."""
+    relaxation = Relaxation(model, job.run, spare=0)
+    while relaxation.iterations < MOST_ITERATIONS and not relaxation.solved:
+        for _ in relaxation.iterate(max(relaxation.iterations, FIRST_ITERATIONS)):
+            yield None
+        yield Step(bound=relaxation.bound)
+        expected = relaxation.gain * relaxation.iterations
+        if expected < max(relaxation.gap / 16, job.tolerance * relaxation.rise / 4):
+            return
 
 
 def _shift_to_zero(tables: FactorGraph, choices: Array) -> Generator[None, None, float]:

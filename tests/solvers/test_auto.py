@@ -113,6 +113,16 @@ def test_many_labels_are_not_written_out_for_annealing():
     assert "max_entries" in str(portfolio.refusals["anneal"])
 
 
+@pytest.mark.parametrize(("count", "pairwise", "low"), [(2, None, -60), (4, None, -60), (4, np.eye(4, dtype=int), 0)])
+def test_a_small_model_whose_edges_repel_is_solved_without_moves(count, pairwise, low, monkeypatch):
+    monkeypatch.setattr(mg.Expansion, "steps", None)
+    monkeypatch.setattr(mg.Fusion, "steps", None)
+    rng, grid = np.random.default_rng(0), mg.Grid((32, 32))
+    pairwise = mg.Potts() if pairwise is None else pairwise
+    model = mg.Model(grid, rng.integers(0, 60, (32, 32, count)), pairwise, rng.integers(low, 60, grid.edge_shape))
+    assert mg.minimize(model).gap <= 0.01
+
+
 def test_a_puzzle_goes_straight_to_search():
     result = mg.minimize(constrained.sudoku(constrained.HARD_SUDOKU))
     assert (result.energy, result.status, result.solver) == (0, "optimal", "lns")

@@ -23,7 +23,7 @@ from minergy.solvers.layered.solver import Layered
 from minergy.solvers.layered.windows import Windows
 from minergy.solvers.messages.trws import Relaxation, Trws
 from minergy.solvers.moves.expansion import Expansion, ExpansionShrink
-from minergy.solvers.moves.polish import polish_and_fuse
+from minergy.solvers.moves.polish import defeats_moves, polish_and_fuse
 from minergy.solvers.multicut.potts import is_multicut, potts_steps
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 8, 250
@@ -100,7 +100,7 @@ def _may_be_a_cut_in_bits(model: Model) -> bool:
 
 def _moves(portfolio: Portfolio, method: Expansion) -> Steps:
     """With factors each move goes through roof duality, which on model files took time and found nothing new."""
-    return iter(()) if portfolio.model.terms else portfolio.run(method)
+    return iter(()) if portfolio.model.terms or defeats_moves(portfolio.model) else portfolio.run(method)
 
 
 def _messages(portfolio: Portfolio, relaxation: Relaxation, iterations: int) -> Steps:
@@ -143,10 +143,12 @@ def _close_the_gap(portfolio: Portfolio, relaxation: Relaxation, prover: Prover)
     """The slow methods: the search for a proof, in turn with those for better labels, which shorten it."""
     yield eliminate(portfolio, THOROUGH)
     yield lns(portfolio, 1, relaxation.reparameterised)
+    before = portfolio.energy
     if portfolio.is_small:
         yield anneal(portfolio, 0.3, until_done=False)
+    annealing_gains = portfolio.energy < before or before == math.inf
     yield prover.turn(0.1)
     if not portfolio.is_hopeless and (prover.is_sparse or portfolio.is_near(4 * WIDE_GAP)):
         yield prover.turn(0.5 if portfolio.is_small else 1.9)
-    if portfolio.is_small:
+    if portfolio.is_small and annealing_gains:
         yield anneal(portfolio, 1)

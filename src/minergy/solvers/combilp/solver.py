@@ -221,9 +221,12 @@ class Proof:
 
 
 def _is_tiny(model: Model) -> bool:
-    """Whether to search the whole at once. With very few sites, one piece would soon cover them all."""
+    """Whether to search the whole at once. With very few sites, one piece would soon cover them all.
+
+    With two labels, tables are no dearer than messages.
+    """
     entries = math.prod(model.topology.edge_shape) * (model.n_labels**2 + 32)
-    return entries <= TINY * (32 if model.topology.size <= 128 else 1)
+    return entries <= TINY * (32 if model.topology.size <= 128 or model.n_labels == 2 else 1)
 
 
 def suits_tables(model: Model) -> bool:

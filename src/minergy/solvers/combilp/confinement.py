@@ -21,12 +21,12 @@ import numpy as np
 from minergy._arrays import Array
 from minergy._memory import Reservation
 from minergy._run import Run
+from minergy.model.factor_graph.crossover import absorb
 from minergy.model.factor_graph.scopes import grouped
 from minergy.model.factor_graph.tables import Lists, cost_of, group, owners, picked
 from minergy.solvers.combilp.merging import assemble, class_counts, merged_unary, table_sizes
 from minergy.solvers.combilp.piece import CALL, Piece, Work
 from minergy.solvers.combilp.slack import Slack
-from minergy.solvers.search.crossover import absorb
 
 SHORTLIST = 3
 """The labels that an open site has at first, beside its present one and the class of all others."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._run import Run
+from minergy.model.factor_graph.crossover import absorb
 from minergy.model.factor_graph.tables import FactorGraph, cost_of
 from minergy.solvers.combilp.merging import restricted
 from minergy.solvers.messages.cluster_tables import ClusterTables
 from minergy.solvers.messages.frustrated_cycles import new_triangles
 from minergy.solvers.messages.srmp import CEILING, FORBIDDEN
 from minergy.solvers.search.buckets import eliminate, make_plan
-from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.ordering import choose_order
 
 Work = Generator[None, None, None]

@@ -14,6 +14,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy.errors import InfeasibleError
 from minergy.model import Factor, Model
+from minergy.model.factor_graph.open_sites import OpenSites
 from minergy.model.factor_graph.tables import owners
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.combilp.branch_and_bound import solve
@@ -26,7 +27,6 @@ from minergy.solvers.messages.clusters import Clusters
 from minergy.solvers.messages.srmp import FORBIDDEN
 from minergy.solvers.messages.trws import Relaxation, TrwsMessages
 from minergy.solvers.moves.polish import polish_and_fuse
-from minergy.solvers.search.open_sites import OpenSites
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 4000
 SETTLED, STILL = 0.1, 0.02

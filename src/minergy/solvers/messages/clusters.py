@@ -16,7 +16,9 @@ from minergy._run import Run
 from minergy.flow.fixed_point import finest_shift
 from minergy.model import Factor, Model
 from minergy.model.costs import BLOCK
+from minergy.model.factor_graph.crossover import absorb
 from minergy.model.factor_graph.domains import Domains
+from minergy.model.factor_graph.open_sites import OpenSites
 from minergy.model.factor_graph.open_terms import Undecided, undecided
 from minergy.model.factor_graph.scopes import blocks
 from minergy.model.factor_graph.tables import Lists, join, lower, owners, ragged, selected, starts, sublists
@@ -24,8 +26,6 @@ from minergy.solvers.base import Steps
 from minergy.solvers.messages.cluster_tables import ClusterTables
 from minergy.solvers.messages.rounded import safe_bound
 from minergy.solvers.messages.srmp import CEILING, FORBIDDEN
-from minergy.solvers.search.crossover import absorb
-from minergy.solvers.search.open_sites import OpenSites
 
 
 def _sum_and_mass(costs: Array) -> tuple[float, float]:

@@ -15,10 +15,10 @@ from typing import ClassVar
 import numpy as np
 
 from minergy._arrays import Array
+from minergy.model.factor_graph.crossover import absorb
 from minergy.model.factor_graph.domains import Domains
 from minergy.model.factor_graph.tables import FactorGraph
 from minergy.solvers.base import Job, Step, Steps
-from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.local import NOISE, LocalSearch
 from minergy.solvers.search.sweeps import Chain
 

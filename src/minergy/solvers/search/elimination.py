@@ -21,13 +21,13 @@ from minergy._run import Run
 from minergy.errors import InfeasibleError, TooLargeError
 from minergy.model import Factor, Model
 from minergy.model.factor_graph.domains import Domains
+from minergy.model.factor_graph.open_sites import OpenSites
 from minergy.model.factor_graph.open_terms import Undecided, undecided
 from minergy.model.factor_graph.tables import FactorGraph, Lists, join, lower
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.common import check_count, is_negligible, largest_cost, overflow_obstacle
 from minergy.solvers.search.buckets import Plan, eliminate, make_plan
 from minergy.solvers.search.forest import Forest, count_entries, find_forest, footprint, solve_forest
-from minergy.solvers.search.open_sites import OpenSites
 from minergy.solvers.search.ordering import Order, choose_order
 from minergy.topology import Grid
 

@@ -15,12 +15,12 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from minergy._arrays import Array
+from minergy.model.factor_graph.crossover import absorb
 from minergy.model.factor_graph.domains import Domains
 from minergy.model.factor_graph.tables import FactorGraph
 from minergy.solvers.base import Job, Step, Steps
 from minergy.solvers.search.backtrack import EXHAUSTED, FOUND, backtrack
 from minergy.solvers.search.consistency import all_alive, make_consistent
-from minergy.solvers.search.crossover import absorb
 from minergy.solvers.search.local import NOISE, LocalSearch
 from minergy.solvers.search.neighbourhoods import PATCH, VISIT, Neighbourhoods
 

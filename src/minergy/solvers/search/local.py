@@ -12,13 +12,13 @@ from minergy._run import check_amount
 from minergy.errors import TooLargeError
 from minergy.model import Factor, Model
 from minergy.model.factor_graph.domains import Domains
+from minergy.model.factor_graph.open_sites import OpenSites
 from minergy.model.factor_graph.open_terms import undecided
 from minergy.model.factor_graph.scopes import blocks
 from minergy.model.factor_graph.tables import FactorGraph, cost_of, lower, sublists
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.common import check_count
 from minergy.solvers.messages.trws import Relaxation
-from minergy.solvers.search.open_sites import OpenSites
 
 NOISE = 2.0**-24
 """Gains up to this share of a typical cost may be rounding, and do not count as progress."""

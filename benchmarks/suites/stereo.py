@@ -36,7 +36,9 @@ def _row(left, right, count, truth):
 def _shares(pair):
     """Our pixels off by more than 1 and by more than 0.5, and our time, as shares of SGBM's."""
     left, right, count, truth = pair
-    runs = race(lambda: mg.disparity(left, right, count, threads=1).values, lambda: _sgbm(left, right, count))
+    runs = race(
+        lambda: mg.disparity(left, right, count, threads=1).values, lambda: _sgbm(left, right, count), seconds=0.2
+    )
     errors = [abs(found - truth)[np.isfinite(truth)] for _, found in runs]
     ours, theirs = ([np.mean(e > 1), np.mean(e > 0.5), seconds] for e, (seconds, _) in zip(errors, runs, strict=True))
     return np.divide(ours, theirs)

@@ -80,6 +80,16 @@ def test_a_map_that_is_no_chance_is_stretched_but_noise_makes_no_walls():
     assert [mg.instances(low + 0.1 * noise).labels.max() for low in (0, 0.45, 0.9)] == [1, 1, 1]
 
 
+def test_padding_and_dead_pixels_are_not_the_low_value():
+    walls, truth = tiles((60, 60))
+    dark = 0.55 + 0.4 * walls
+    inner = np.s_[10:50, 10:50]  # no wall parts the outer cells from the padding
+    labels = mg.instances(np.pad(dark, 3)).labels[3:-3, 3:-3]
+    assert matches(labels[inner] * (truth[inner] > 0), truth[inner])
+    dark[14, 14] = dark[33, 46] = 0
+    assert matches(mg.instances(dark).labels, truth)
+
+
 def test_a_few_objects_in_a_map_that_is_nearly_all_boundary():
     walls = 1 - 0.1 * np.random.default_rng(0).random((100, 100))
     walls[10:18, 10:18] = walls[70:78, 60:68] = 0.1

@@ -15,6 +15,8 @@ SLACK = 1e-3
 """Probabilities are kept this far from 0 and 1 when they become costs."""
 NARROWEST = 0.25
 """No smaller part of the range from 0 to 1 is stretched over all of it."""
+DEAD = 8
+"""So many pixels may lie far below all others without being the inside of an object."""
 
 
 class Crossings(NamedTuple):
@@ -72,15 +74,26 @@ def as_chances(given: ArrayLike, used: Array | None) -> Array:
     return np.asarray(values.astype(np.float32).clip(0, 1))
 
 
+def _without_padding(boundaries: Array) -> Array:
+    """The map without a frame of zeros, unless that is most of it."""
+    inner = boundaries
+    for axis in range(inner.ndim):
+        filled = np.flatnonzero(inner.any(axis=tuple(other for other in range(inner.ndim) if other != axis)))
+        inner = inner[*[slice(None)] * axis, slice(filled[0], filled[-1] + 1)] if filled.size else inner
+    return inner if 2 * inner.size > boundaries.size else boundaries
+
+
 def stretched(boundaries: Array, used: Array | None) -> Array:
     """A map whose usual low value has become 0, so that one bias suits bright and dark pictures.
 
     A network's chances hardly change. A map that stays some way above 0 is no chance, and is taken to end as far below
     1, unless its highest hundredth goes further. So the noise of a map without boundaries is not made into some.
     """
-    values = boundaries if used is None else boundaries[used]
-    if not values.size or (least := values.min()) == (most := values.max()):
+    values = _without_padding(boundaries) if used is None else boundaries[used]
+    if not values.size or values.min() == (most := values.max()):
         return boundaries
+    dead = min(DEAD, values.size // 100)
+    least = np.partition(values, dead, axis=None)[dead]
     low = float(np.quantile(values[values <= (least + most) / 2], 0.25))
     high = max(float(np.quantile(values, 0.99)), 1 - low, low + NARROWEST)
     return np.asarray(((boundaries - np.float32(low)) / np.float32(high - low)).clip(0, 1))

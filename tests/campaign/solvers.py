@@ -10,6 +10,7 @@ import minergy as mg
 from minergy.model.structure import frustrated_edge
 from minergy.solvers import SOLVERS
 from minergy.solvers.layered.base import SubmodularSolver
+from minergy.solvers.trivial_bound import trivial_bound
 from tests.campaign.awkward import inside, pick, small_topology, unmodified
 from tests.campaign.exact import Truth
 from tests.campaign.models import larger_model, small_model, smoothing_model, strained
@@ -78,7 +79,9 @@ def _attempt(rng, model, solver, must_prove=True):
 
 
 def _is_swamped(model, solver, result):
-    """The documented limit of the layered methods: rounding in float tables that dwarf the energy leaves a gap."""
+    """The documented gaps from rounding: of `combilp` beyond 48 bits, and of float tables that dwarf the energy."""
+    if solver.name == "combilp":
+        return 2**48 < result.energy - trivial_bound(model) < np.inf and result.gap < 2**-40
     has_tables = not isinstance(model.pairwise, mg.Distance) or model.weights_extent.low < 0
     has_tables |= any(isinstance(term, mg.Factor) for term in model.terms)
     largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude

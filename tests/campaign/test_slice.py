@@ -41,6 +41,7 @@ def test_family(name):
         pytest.param("larger/cut", 2000000, id="whole floats whose sum is rounded"),
         pytest.param("kind/hard-tables", 10012, id="a huge penalty on edges without weight"),
         pytest.param("proof/auto", 30018, id="huge whole floats beside factors, which roof duality rounds"),
+        pytest.param("surfaces", 60063, id="huge integer constants under a quadratic prior"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

@@ -139,7 +139,10 @@ class Network:
         yield from self.engine.solve(self.run)
         side = self.layout.by_site(self.engine.smallest_source_side(self.run))
         labels = side[..., 0].view(np.int8) if self.layout.levels == 1 else side.sum(axis=-1, dtype=np.int32)
-        return labels, self.floor + self.form.from_units(self._constant - self.engine.surplus())
+        rest = self.form.from_units(self._constant - self.engine.surplus())
+        if self.model.integral and isinstance(self.floor, int) and isinstance(rest, float) and rest < 2**44:
+            rest = math.ceil(rest - 0.25)  # it is rounded by far less, and as a float it would round a huge floor
+        return labels, self.floor + rest
 
     def release(self) -> None:
         """Free the engine."""

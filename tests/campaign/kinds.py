@@ -152,6 +152,7 @@ KINDS = {
     "like-labels": (_straining(with_like_labels), ("auto",)),
     "candidates": (_with_candidates, tuple(SOLVERS)),
     "swamped": (_swamped_any, ("auto", "combilp", "closure", *CUTS, *SOLVERS)),
+    "swamped-factors": (lambda rng: swamped(rng, frustrated.with_factors(rng, 2)), ("auto", "qpbo")),
     "swamped-shapes": (lambda rng: swamped(rng, with_shapes(rng)), ("closure", "auto")),
 }
 

@@ -42,6 +42,7 @@ def test_family(name):
         pytest.param("kind/hard-tables", 10012, id="a huge penalty on edges without weight"),
         pytest.param("proof/auto", 30018, id="huge whole floats beside factors, which roof duality rounds"),
         pytest.param("surfaces", 60063, id="huge integer constants under a quadratic prior"),
+        pytest.param("kind/swamped", 70011, id="a roof dual that huge entries drag far below any energy"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

@@ -145,7 +145,8 @@ def _is_precise(model: Model, encoding: Encoding, roof: RoofDual) -> bool:
     """Whole numbers must be exact, also as floats below 2**53, and other floats within the model's precision."""
     if not encoding.error:
         return True
-    size = max(encoding.above_floor(roof.bound), abs(encoding.bound(roof.bound)), encoding.smallest)
+    bound = encoding.bound(roof.bound)
+    size = max(encoding.above_floor(roof.bound), abs(max(bound, encoding.floor)), encoding.energy_size(bound))
     if model.integral and size < 2**53:
         return False
     return isinstance(largest_cost(model), float) and encoding.error <= model.precision * size
@@ -193,7 +194,7 @@ class _Labelling:
     def _is_swamped(self, bound: float) -> bool:
         """Whether the rounding is small only beside a huge negative cost that the labels cannot have."""
         model, encoding, labels = self.model, self.solution.encoding, self.of_sites(self.labels)
-        if not encoding.error or encoding.error <= model.precision * max(abs(bound), encoding.smallest):
+        if not encoding.error or encoding.error <= model.precision * encoding.energy_size(bound):
             return False
         energy = model.score(model.masked(labels))
         return energy == math.inf or not is_negligible(encoding.error, model, labels, energy)

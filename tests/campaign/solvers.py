@@ -86,7 +86,8 @@ def _is_swamped(model, solver, result):
     has_tables |= any(isinstance(term, mg.Factor) for term in model.terms)
     largest = model.weights_extent.magnitude * model.pairwise_extent.magnitude
     rounding = isinstance(result.energy, float) and result.energy - result.bound <= 2**-30 * largest
-    cancelled = result.energy == 0 and -result.bound <= 2**-30 * -model.unary_extent.low  # nothing is relative to 0
+    lowest = min([model.unary_extent.low, *(t.extent.low for t in model.terms if isinstance(t, mg.Factor))])
+    cancelled = result.energy == 0 and -result.bound <= 2**-30 * -lowest  # nothing is relative to 0
     return isinstance(solver, SubmodularSolver) and ((has_tables and rounding) or cancelled)
 
 

@@ -89,7 +89,7 @@ def qbsolv(content):
 
 def thinqpbo(content):
     lines = lines_of(content, "#")
-    keys, settings = zip(*(map(str.strip, " ".join(line).split("=", 1)) for line in lines[:4]), strict=True)
+    keys, settings = zip(*(re.split(" ?= ?", " ".join(line), maxsplit=1) for line in lines[:4]), strict=True)
     require(keys == ("nodes", "edges", "labels", "type") and index(settings[2]) == 2)
     n, terms = index(settings[0]), []
     for tag, *fields in lines[4:]:

@@ -201,9 +201,9 @@ def _setting(text: Text, key: str) -> str:
     """The value in the next line of the header."""
     fields = text.fields()
     name, _, value = " ".join(fields).partition("=")
-    if name.strip() != key:
+    if name.strip(" ") != key:
         raise text.unexpected(fields, f"the line '{key}=' of a header of nodes, edges, labels and type")
-    return value.strip()
+    return value.strip(" ")
 
 
 class QPBOInt(_Qpbo):

@@ -24,7 +24,7 @@ from minergy.flow.problem import COARSE_FROM
 from minergy.io import read, write
 from minergy.io.models.opengm import compile_reader
 from minergy.model import Candidates, Model
-from minergy.solvers import Anneal, Expansion, Icm, Lns, Relaxation, min_marginals, minimize
+from minergy.solvers import Anneal, Expansion, Icm, Lns, Relaxation, Trws, min_marginals, minimize
 from minergy.solvers.messages.momentum import extrapolate
 from minergy.solvers.messages.rounded import LARGE
 from minergy.solvers.messages.trws import TrwsMessages
@@ -253,11 +253,22 @@ def _searches() -> None:
     minimize(Model(graph, _costs((graph.size, 4), "float64"), np.where(tables < 1, np.inf, tables)), Lns(effort=0.01))
     weights = _costs(graph.edge_shape, "int64") - 25
     minimize(Model(graph, _costs((graph.size, 2), "int64", 9), weights=weights), "semidefinite")
+    minimize(Model(graph, np.zeros((graph.size, 2), np.int64), weights=weights), Trws(50, tighten=True))
     for lane in (np.int16, np.int32, np.int64):
         extrapolate(np.zeros(0, lane), np.zeros(0, lane), 0.5, 1)
 
 
+def _hard_proof(topology: Topology, labels: int) -> None:
+    """Random tables leave the relaxation loose. Grids then tighten their faces, and dense graphs are searched."""
+    tables = _costs((*topology.edge_shape, labels, labels), "int32", 20)
+    minimize(Model(topology, _costs((*topology.shape, labels), "int32", 4), tables), tolerance=0)
+
+
 def _variants() -> Steps:
+    yield "a proof on a grid", partial(_hard_proof, Grid((14, 14)), 4)
+    for sites, labels in ((28, 2), (9, 10)):
+        complete = Graph(sites, np.column_stack(np.triu_indices(sites, 1)))
+        yield f"a proof on a dense graph with {labels} labels", partial(_hard_proof, complete, labels)
     yield "a long path", partial(_long_path, 1000)
     yield "a long path of large capacities", partial(_long_path, 10**9)
     yield "large tables", _large_tables

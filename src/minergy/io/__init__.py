@@ -82,7 +82,10 @@ def format_of(path: PathLike, format: str | None = None, reading: bool = True) -
     if format is None:
         if name := _by_suffix(suffix(path)) or (_by_content(path) if reading else None):
             return name
-        raise FileError(f"cannot tell the format of {path}; name the format or use its extension: {choices}")
+        raise FileError(
+            f"cannot tell the format of {path}; if it holds a model or a network, "
+            f"name the format or use its extension: {choices}"
+        )
     given = str(format).lower()
     if name := given if given in FORMATS else _by_suffix(f".{given.lstrip('.')}"):
         return name

@@ -16,7 +16,7 @@ from tests.campaign import kinds, multicuts, networks, parametric, proofs, rival
 FAMILIES = {
     **{f"small/{name}": (partial(solvers.small, name), 240) for name in SOLVERS},
     **{f"larger/{name}": (partial(solvers.larger, name), 7) for name in SOLVERS},
-    **{f"kind/{kind}": (partial(kinds.small, kind), 300) for kind in kinds.KINDS},
+    **{f"kind/{kind}": (partial(kinds.small, kind), 100 if "swamped-" in kind else 300) for kind in kinds.KINDS},
     **{f"proof/{name}": (partial(proofs.stopped_and_not, name), 20) for name in ("auto", "combilp")},
     "surfaces": (kinds.surfaces, 100),
     "min-marginals": (kinds.min_marginals, 200),

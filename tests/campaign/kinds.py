@@ -153,6 +153,7 @@ KINDS = {
     "candidates": (_with_candidates, tuple(SOLVERS)),
     "swamped": (_swamped_any, ("auto", "combilp", "closure", *CUTS, *SOLVERS)),
     "swamped-factors": (lambda rng: swamped(rng, frustrated.with_factors(rng, 2)), ("auto", "qpbo")),
+    "swamped-layers": (lambda rng: swamped(rng, with_hard_tables(rng)), ("layered", "windows", "coarse-to-fine")),
     "swamped-shapes": (lambda rng: swamped(rng, with_shapes(rng)), ("closure", "auto")),
 }
 

@@ -43,6 +43,11 @@ def test_family(name):
         pytest.param("proof/auto", 30018, id="huge whole floats beside factors, which roof duality rounds"),
         pytest.param("surfaces", 60063, id="huge integer constants under a quadratic prior"),
         pytest.param("kind/swamped", 70011, id="a roof dual that huge entries drag far below any energy"),
+        pytest.param("min-marginals", 90065, id="a swamped flow beside labels that pay nothing"),
+        pytest.param("min-marginals", 90249, id="whole floats whose differences are rounded in the layers"),
+        pytest.param("min-marginals", 100608, id="a fixed site in a run that stops without a bound"),
+        pytest.param("kind/swamped-layers", 100157, id="a coarse bound that climbs back from a huge negative cost"),
+        pytest.param("kind/swamped-layers", 100304, id="the same in whole floats"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

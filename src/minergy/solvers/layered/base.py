@@ -104,9 +104,15 @@ def range_obstacle(model: Model) -> str | None:
     return None
 
 
+def whole_float_error(model: Model) -> float:
+    """What the differences from a huge negative whole float lose. They are still whole, so the cut sees no rounding."""
+    depth = -model.unary_extent.low
+    return 2.0**-44 * depth if depth >= 2**52 and np.dtype(model.unary.dtype).kind == "f" else 0.0
+
+
 def final_step(model: Model, labels: Array, error: float) -> Step:
     """The step for labels that are optimal but for `error`."""
-    labels = labels.reshape(model.topology.shape)
+    labels, error = labels.reshape(model.topology.shape), max(error, whole_float_error(model))
     energy = model.score(model.masked(labels))
     if energy == math.inf:
         raise InfeasibleError("infeasible: an infinite weight joins sites that have no allowed label in common")

@@ -22,7 +22,7 @@ from minergy._run import Run
 from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.solvers.base import Job, Step, Steps
-from minergy.solvers.common import is_negligible
+from minergy.solvers.common import is_negligible, largest_cost
 from minergy.solvers.layered.base import SubmodularSolver, final_step, just_below
 from minergy.solvers.layered.cells import label_ranges
 from minergy.solvers.layered.implicit_graph import ImplicitFormat, ImplicitGraph, implicit_format
@@ -95,7 +95,7 @@ def _without_arcs(
     if not form.is_exact:
         energy = model.score(model.masked(labels))
         error = abs(energy - graph.bound(graph.gain))
-        if not is_negligible(error, model, labels, energy):
+        if not is_negligible(error + _cancellation(model), model, labels, energy):
             return False
     yield (last := final_step(model, labels, error))
     return last.optimal
@@ -109,7 +109,7 @@ def _halve_until_exact(graph: ImplicitGraph, model: Model) -> Steps:
         for _ in range(sweeps):
             yield from graph.pass_messages(Doubt(_MARGIN * (1 + cuts), int((5 + cuts) * math.log2(model.n_labels))))
         before, gain = gain, graph.gain
-        yield Step(graph.labels, bound=just_below(model, safe_bound(model, graph.bound(gain), 0.0)))
+        yield Step(graph.labels, bound=just_below(model, safe_bound(model, graph.bound(gain), _cancellation(model))))
         if not graph.doubts and gain - before <= sweeps * _STALLED * gain:
             yield from graph.cut()
             if not graph.doubts:
@@ -128,7 +128,12 @@ def _with_arcs(model: Model, low: Array, high: Array, run: Run) -> Steps:
         if not refinement.refine():
             yield final_step(model, labels, refinement.error)
             return
-        yield Step(labels, bound=just_below(model, safe_bound(model, value, refinement.error)))
+        yield Step(labels, bound=just_below(model, safe_bound(model, value, refinement.error + _cancellation(model))))
+
+
+def _cancellation(model: Model) -> float:
+    """What a bound can gain by rounding, where it starts from negative costs and climbs back."""
+    return 2.0**-50 * model.topology.size * max(-model.unary_extent.low, 0) * isinstance(largest_cost(model), float)
 
 
 def _coarse_bytes(model: Model, form: ImplicitFormat | None, low: Array, high: Array) -> float:

@@ -23,6 +23,7 @@ from minergy.model.costs import BLOCK, add_up, read, weigh
 from minergy.model.restrict import restrict
 from minergy.model.structure import convex_profile
 from minergy.model.terms.spread import Spread
+from minergy.solvers.layered.base import whole_float_error
 from minergy.solvers.layered.cells import label_ranges, site_windows
 from minergy.solvers.layered.dividing import halves, slabs
 from minergy.solvers.layered.ishikawa_graph import LayeredGraph, arcs_per_node, graph_bytes
@@ -60,7 +61,7 @@ class Narrowing:
 
     def __init__(self, model: Model, run: Run, coarse: bool, most_sites: int | None) -> None:
         self.model, self.coarse, self.most_sites = model, coarse, most_sites or math.inf
-        self.error, self.solved = 0.0, 0
+        self.error, self.solved = whole_float_error(model), 0
         self._site_bytes = model.n_labels * np.dtype(model.unary.dtype).itemsize
         self._arcs_per_node = arcs_per_node(model)
         resident = _PER_SITE * model.topology.size + _BLOCK_BYTES

@@ -89,14 +89,19 @@ def min_marginals(
 
 def _flow_is_fine(model: Model, result: Result) -> bool:
     """Margins are rounded to a share of the flow, which a huge negative cost that no labelling can have inflates."""
-    return is_negligible(2.0**-45 * (result.energy - trivial_bound(model)), model, result.labels, result.energy)
+    error = 2.0**-45 * (result.energy - trivial_bound(model))
+    if error and not result.energy:  # the labels may pay nothing, which gives no measure
+        sizes = np.abs(read(model.unary), dtype=np.float64)
+        if (sizes := sizes[(sizes > 0) & (sizes < np.inf)]).size:
+            return bool(error <= model.precision * sizes.size * np.quantile(sizes, 0.5, method="lower"))
+    return is_negligible(error, model, result.labels, result.energy)
 
 
 def _by_flows(model: Model, cap: float, run: Run, result: Result) -> MinMarginals:
     rises = cut_margins(model, cap, run, result)
     values = np.stack([np.where(result.labels == label, 0, rises) for label in (0, 1)], axis=-1)
     is_proven = result.status == "optimal"
-    values += result.energy if is_proven else result.bound
+    np.add(values, result.energy if is_proven else result.bound, out=values, where=values < np.inf)  # that may be -inf
     return MinMarginals(values, rises, is_proven and not run.interruption, result)
 
 

@@ -18,6 +18,7 @@ from minergy._arrays import Array
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.compat import gco, maxflow, numpymaxflow, opencv, thinqpbo
+from minergy.compat.pydensecrf.densecrf import DenseCRF
 from minergy.flow import Network
 from minergy.flow.conserve import conserve
 from minergy.flow.problem import COARSE_FROM
@@ -324,6 +325,14 @@ def _as_thinqpbo(name: str) -> None:
     graph.compute_twice_energy()
 
 
+def _as_pydensecrf(classes: int) -> None:
+    field = DenseCRF(100, classes)
+    field.setUnaryEnergy(_costs((classes, 100), "float32"))
+    for features in (2, 3, 4, 5):  # a place in a picture or a volume, alone or with a grey value or a colour
+        field.addPairwiseEnergy(_costs((features, 100), "float32"), 3)
+    field.inference(1)
+
+
 def _on_pictures() -> None:
     image, stripes = _scene((120, 120), 2, (3,))
     opencv.grabCut(image, None, (60, 5, 55, 110), None, None, 1, opencv.GC_INIT_WITH_RECT)
@@ -341,6 +350,8 @@ def _drop_ins() -> Steps:
             yield f"gco on {side} x {side} x {labels} of {dtype}", partial(_as_gco, dtype, side, labels)
     for name in ("QPBOInt", "QPBODouble"):
         yield f"thinqpbo's {name}", partial(_as_thinqpbo, name)
+    for classes in (2, 4, 8, 21):
+        yield f"pydensecrf with {classes} classes", partial(_as_pydensecrf, classes)
     yield "grabCut and numpymaxflow", _on_pictures
 
 

@@ -218,7 +218,9 @@ def test_repeated_calls_hold_no_memory(name):
     gc.freeze()  # else each collection would search all of Numba
     tracemalloc.start()
     try:
-        assert -held_after(2) + held_after(4) < 4 * 1000
+        # A leak shows in both stretches. A single message to a worker of pytest-xdist is traced too, but in only one.
+        first, second, third = held_after(2), held_after(4), held_after(4)
+        assert min(second - first, third - second) < 4 * 1000
     finally:
         tracemalloc.stop()
         gc.unfreeze()

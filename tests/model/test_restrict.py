@@ -3,7 +3,7 @@ import pytest
 
 import minergy as mg
 from minergy.model import Spread
-from minergy.model.restrict import restrict, restrict_labels, side_by_side
+from minergy.model.restrict import restrict, side_by_side
 from minergy.topology.windows import Tiling
 
 
@@ -54,18 +54,6 @@ def test_tiles_without_a_halo_hold_all_but_the_edges_between_them(seed):
     weights.flat[slots[tiling.owners(whole, tails) != tiling.owners(whole, heads)]] = 0
     parts = [restrict(model, tile) for tile in tiling]
     assert sum(part.energy(labels[place]) for part, place, _ in parts) == model.replace(weights=weights).energy(labels)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_fewer_labels_keep_their_energies(seed):
-    rng, model, labels, _ = drawn(seed)
-    candidates = np.stack([rng.integers(4, size=labels.shape), labels.clip(0)], axis=-1)
-    choice = np.where(model.fixed < 0, rng.integers(2, size=labels.shape), candidates[..., 0] != model.fixed)
-    chosen = np.take_along_axis(candidates, choice[..., None], axis=-1)[..., 0]
-    assert restrict_labels(model, candidates).energy(choice) == model.energy(chosen) < np.inf
-    for kept in np.array([[1, 2], [3, 0]]):
-        free = model.replace(fixed=None)
-        assert restrict_labels(free, kept).energy(choice) == free.energy(kept[choice])
 
 
 @pytest.mark.parametrize(("seeds", "axis"), [((0, 6, 12), 0), ((3, 9, 15), 0), ((3, 9, 15), 2)])

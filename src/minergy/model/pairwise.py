@@ -54,8 +54,8 @@ class Pairwise(ABC):
         return None
 
     @abstractmethod
-    def restrict(self, of_edges: Callable[[Any], Any] | None = None, labels: Array | None = None) -> Any:
-        """The `pairwise` of a submodel. `of_edges` selects its part of values per edge, and `labels` are those kept."""
+    def restrict(self, of_edges: Callable[[Any], Any] | None = None) -> Any:
+        """The `pairwise` of a submodel. `of_edges` selects its part of values per edge."""
 
     @property
     def named(self) -> "Pairwise":
@@ -90,10 +90,8 @@ class Distances(Pairwise):
     def by_difference(self) -> Array:
         return self.costs(np.arange(1 - self.n_labels, self.n_labels), 0)
 
-    def restrict(self, of_edges: Callable[[Any], Any] | None = None, labels: Array | None = None) -> Any:
-        if labels is None or (np.diff(labels) == 1).all():
-            return self.distance
-        return self.costs(labels[:, None], labels)
+    def restrict(self, of_edges: Callable[[Any], Any] | None = None) -> Any:
+        return self.distance
 
     @property
     def key(self) -> Hashable:
@@ -122,8 +120,8 @@ class SharedTable(Pairwise):
             return None
         return np.concatenate([table[0, :0:-1], table[:, 0]])
 
-    def restrict(self, of_edges: Callable[[Any], Any] | None = None, labels: Array | None = None) -> Array:
-        return self.tables() if labels is None else self.costs(labels[:, None], labels)
+    def restrict(self, of_edges: Callable[[Any], Any] | None = None) -> Array:
+        return self.tables()
 
     @property
     def key(self) -> Hashable:
@@ -151,9 +149,8 @@ class EdgeTables(Pairwise):
     def tables_at(self, slots: Array) -> Array:
         return gather(self.given, self.given.shape[:-2], slots)
 
-    def restrict(self, of_edges: Callable[[Any], Any] | None = None, labels: Array | None = None) -> Any:
-        tables = self.given if of_edges is None else of_edges(self.given)
-        return tables if labels is None else read(tables)[..., labels[:, None], labels]
+    def restrict(self, of_edges: Callable[[Any], Any] | None = None) -> Any:
+        return self.given if of_edges is None else of_edges(self.given)
 
     def __str__(self) -> str:
         return "a table per edge"

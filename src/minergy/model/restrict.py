@@ -1,4 +1,4 @@
-"""Submodels: some sites or some labels of a model as a model of their own, read without touching the rest.
+"""Submodels: some sites of a model as a model of their own, read without touching the rest.
 
 With a halo, a submodel has every cost that depends on its inner sites. While the halo keeps its labels, the energies
 of the submodel and of the whole therefore differ by a constant.
@@ -12,7 +12,7 @@ import numpy as np
 from minergy._arrays import Array
 from minergy.errors import UnsupportedError
 from minergy.model.base import arguments_on
-from minergy.model.costs import BLOCK, read
+from minergy.model.costs import read
 from minergy.model.model import Model
 from minergy.topology import Grid
 from minergy.topology.base import Window
@@ -61,38 +61,6 @@ def restrict(model: Model, where: Window | Array, *, halo: bool = False, held: A
 def _sites_in(model: Model, window: Window) -> Array:
     sites = np.asarray(np.ravel_multi_index(tuple(np.mgrid[window]), model.topology.shape))
     return sites.ravel() if model.topology.mask is None else sites[model.topology.mask[window]]
-
-
-def restrict_labels(model: Model, labels: Array) -> Model:
-    """The model in which label k stands for `labels[k]`, or at site p for `labels[p][k]`. Energies stay as they are.
-
-    A site with fewer candidates than others repeats one. A fixed label must be among the site's candidates. Candidates
-    per site give a table per edge, which takes K² numbers for K candidates, however many labels the model has.
-    """
-    if model.terms or model.label_costs:
-        raise UnsupportedError("terms and label costs cannot be put in other labels")
-    topology, count = model.topology, labels.shape[-1]
-    each = np.broadcast_to(labels, (*topology.shape, count))
-    unary = np.empty(each.shape, read(model.unary, tuple(slice(0, 1) for _ in topology.shape)).dtype)
-    for window in topology.site_blocks(BLOCK // model.n_labels + 1):
-        unary[window] = np.take_along_axis(read(model.unary, window), each[window].astype(np.intp), axis=-1)
-    fixed = None
-    if model.fixed is not None:
-        matches = each == model.fixed[..., None]
-        if not (matches.any(axis=-1) | (model.fixed < 0)).all():
-            raise UnsupportedError("a fixed label is not among the labels that are kept")
-        fixed = np.where(model.fixed < 0, -1, matches.argmax(axis=-1))
-    pairwise = model.pairs.restrict(labels=labels) if labels.ndim == 1 else _candidate_tables(model, labels)
-    return model.replace(unary=unary, pairwise=pairwise, fixed=fixed)
-
-
-def _candidate_tables(model: Model, candidates: Array) -> Array:
-    count = candidates.shape[-1]
-    tables = np.zeros((*model.topology.edge_shape, count, count), model.pairs.dtype)
-    for block in model.topology.edge_blocks(BLOCK // (model.n_labels if model.pairs.per_edge else count) ** 2 + 1):
-        a, b = (np.moveaxis(candidates[ends], -1, 0) for ends in (block.tails, block.heads))
-        tables[block.slots] = np.moveaxis(model.pairs.costs(a[:, None], b[None], block.slots), (0, 1), (-2, -1))
-    return tables
 
 
 def side_by_side(models: Sequence[Model], axis: int = 0) -> tuple[Model, SideBySide]:

@@ -12,7 +12,7 @@ rows = re.findall(r"^\| ([^|]+) \| ([\d.]+)x \| ([\d.]+)x \| ([^|]+) \|", page, 
 names, means = [f"{job} ({peer})" for job, _, _, peer in rows], [float(row[1]) for row in rows]
 
 mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "minergy"})
-figure = Figure((9, 5.5), layout="constrained")
+figure = Figure((9, 6.2), layout="constrained")
 axes = figure.subplots()
 axes.barh(names, [mean - 1 for mean in means], left=1, color="#4878a8", label="geometric mean")
 axes.plot([float(row[2]) for row in rows], names, "|", color="black", markersize=12, label="worst case")

@@ -130,6 +130,7 @@ def _proof() -> None:
 
 def _models() -> Steps:
     yield "proofs", _proof
+    yield "small models on a graph with 8 labels", partial(_label, "graph", "int32", 8, 800)
     yield "chains and trees", lambda: minimize(Model(Grid(20), _costs((20, 3), "int32")))
     for kind in ("grid", "graph"):
         for dtype in _TYPES[2:]:

@@ -25,9 +25,10 @@ from minergy.vision.segmentation.draft import Draft
 from minergy.vision.segmentation.hints import draft
 from minergy.vision.segmentation.priors import with_priors
 from minergy.vision.segmentation.request import Request
+from minergy.vision.segmentation.undecided import CutsFirst, suits_cuts_first
 from minergy.vision.shapes.classes import Shapes, shaped
 from minergy.vision.shapes.frames import with_shapes_of
-from minergy.vision.task import check_options, within_limits
+from minergy.vision.task import check_options, names_no_solver, within_limits
 
 
 def segment(
@@ -164,17 +165,19 @@ def segment(
         built, result = _solved_with_shapes(request, shapes, options, run)
     else:
         built = _built(request, keep_members=confidence)
-        result = _solved(built.model, request, options, run)
+        result = _solved(built, request, options, run)
     return with_confidence(built, result, run) if confidence else built.finished(result)
 
 
-def _solved(model: Model, request: Request, options: dict[str, Any], run: Run) -> Result:
-    model, start = model.trusted(), None
+def _solved(built: Draft, request: Request, options: dict[str, Any], run: Run) -> Result:
+    model, start = built.model.trusted(), None
     if model.terms and not request.continuous and model.unary_extent.magnitude:
         # These terms are minimised locally, and the best start is the optimum without them.
         start = within_limits(model.replace(terms=()), options | {"solver": "auto", "callback": None}, run).labels
     if request.convex and options.get("solver", "auto") == "auto":
         options["solver"] = "trust-region"
+    elif names_no_solver(options) and suits_cuts_first(model, built.nat):
+        options["solver"] = CutsFirst()
     return within_limits(model, options, run, start)
 
 

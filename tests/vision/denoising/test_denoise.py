@@ -6,8 +6,11 @@ import pytest
 from skimage import data as samples
 
 from minergy import Model, minimize
+from minergy._finish import finish
+from minergy._run import Run
 from minergy.io.images.formats import read_image
 from minergy.vision import denoise, denoise_model
+from minergy.vision.denoising.hochbaum import uncapped_optimum
 
 RNG = np.random.default_rng(0)
 CLEAN = samples.camera()[100:200, 150:270].astype(float)
@@ -34,6 +37,7 @@ def test_the_result_is_the_lowest_optimum_by_brute_force(seed):
     assert np.array_equal(result.labels.ravel(), labellings[energies == energies.min()].min(axis=0))
 
 
+@pytest.mark.parametrize("known", [0.8, 1])
 @pytest.mark.parametrize("smoothness", [0, 3, 40, 1e5, 1e9])
 @pytest.mark.parametrize(
     ("shape", "connectivity", "levels"),
@@ -46,9 +50,9 @@ def test_the_result_is_the_lowest_optimum_by_brute_force(seed):
         ((6, 1, 5), 2, 2),
     ],
 )
-def test_every_lane_and_shape_ends_in_a_minimum_cut_at_each_level(shape, connectivity, levels, smoothness):
+def test_every_lane_and_shape_ends_in_a_minimum_cut_at_each_level(shape, connectivity, levels, smoothness, known):
     rng = np.random.default_rng(levels)
-    image, mask = rng.choice([0, 1, *rng.random(3)], shape) * (levels - 1), rng.random(shape) < 0.8
+    image, mask = rng.choice([0, 1, *rng.random(3)], shape) * (levels - 1), rng.random(shape) < known
     image.flat[:2], mask.flat[:2] = (0, levels - 1), True
     given = dict(mask=mask, connectivity=connectivity, levels=levels, smoothness=smoothness)
     model, result = denoise_model(image, **given), denoise(image, **given)
@@ -193,3 +197,17 @@ def test_with_a_cap_and_little_memory_tiles_do_as_well():
     assert "tiles" in tiled.solver or np.array_equal(tiled.labels, whole.labels)
     assert 0.9 * whole.energy < tiled.bound < whole.bound <= tiled.energy < 1.002 * whole.energy
     assert tiled.energy == denoise_model(image, cap=12).energy(tiled.labels - image.min())
+
+
+def test_without_memory_for_the_starting_flow_the_result_is_the_same():
+    image = np.random.default_rng(0).integers(0, 60, (12, 30, 40), np.uint8)
+    model = denoise_model(image, connectivity=3)
+    tight = Run(memory_limit=120 * image.size)
+    assert np.array_equal(finish(uncapped_optimum(model, tight)), finish(uncapped_optimum(model, Run())))
+    assert tight.was_short_of_memory
+
+
+def test_the_exact_method_names_what_ran():
+    assert denoise(NOISY, method="exact").solver == "plateaus"
+    assert denoise(NOISY, method="exact", smoothness=1e4).solver == "plateaus+parametric"
+    assert denoise(NOISY, method="exact", mask=NOISY > 20).solver == "parametric"

@@ -1,12 +1,13 @@
 """Squared errors plus total variation over evenly spaced grey levels, minimised exactly with one cut per bit.
 
 The sites at or above any level are a minimum cut, and these sets are nested. So the optimum is found one bit at a
-time, from the highest. Each cut starts from the flow of the one before, in the same engine.
+time, from the highest. Each cut starts from the flow of the one before, in the same engine. Without holes, the first
+starts from a flow that is nearly maximal at every level, which `relaxation.py` finds.
 
 Hochbaum, "An efficient algorithm for image segmentation, Markov random fields and related problems", JACM 2001.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from minergy._arrays import INT32, Array
 from minergy._jit import kernel
 from minergy._run import Run
 from minergy._survey import Extent
-from minergy.flow.engine import terminal_limit
+from minergy.flow.engine import Engine, terminal_limit
 from minergy.flow.engines import footprint, lane_for, new_engine
 from minergy.model import Linear, Model
 from minergy.model.costs import ComputedByLabel
@@ -25,9 +26,11 @@ from minergy.solvers import Solver
 from minergy.solvers.base import Job, Step, Steps
 from minergy.solvers.stages import plain_grid_obstacle
 from minergy.topology import Grid
+from minergy.vision.denoising.relaxation import Relaxation
 
 MAX_LEVELS, MAX_WEIGHT = 4096, 2**40
 UNIT = 32  # the cost of an error of one level; it leaves the weights some resolution
+_SETTLED, _PASSES = UNIT / 2, 16  # a quarter of a level; more sweeps would cost more than they save the cuts
 
 
 def spaced_levels(low: Any, high: Any, noise: float, count: int | None) -> tuple[Array, float]:
@@ -126,6 +129,8 @@ def uncapped_optimum(model: Model, run: Run) -> Generator[None, None, Array]:
         nearest, labels = model.unary.nearest.ravel(), np.zeros(grid.size, np.int16)
         known = nearest >= 0
         engine.excess[...] = known * engine.lane.type(UNIT) * (2 * nearest + 1 - 2**bits)  # what the middle level saves
+        if known.all():  # the relaxation cannot fill holes
+            yield from _start_near_the_end(grid, engine, run)
         for bit in reversed(range(bits)):
             engine.changed()
             yield from engine.solve(run)
@@ -137,6 +142,17 @@ def uncapped_optimum(model: Model, run: Run) -> Generator[None, None, Array]:
             yield
     del engine
     return labels.reshape(grid.shape).astype(np.int32)
+
+
+def _start_near_the_end(grid: Grid, engine: Engine, run: Run) -> Iterator[None]:
+    """Load a nearly optimal flow, if there is memory to find one."""
+    if not any(grid.steps) or not run.fits(needed := Relaxation.footprint(grid, engine.lane)):
+        return
+    with run.reserve(needed, "this cut"):
+        relaxation = Relaxation(grid, engine.lane)
+        relaxation.image[...], relaxation.capacity[...] = engine.excess, engine.capacity
+        yield from relaxation.converge(_SETTLED, _PASSES)
+        engine.excess[...], engine.flow[...] = relaxation.values, relaxation.flow
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 The isotropic variation is the sum of the gradient's length, and is minimised by the continuous solver's iteration.
 The variation on a graph is the sum of |x_p - x_q| over the edges. Its level sets are minimum cuts, so one
-parametric cut gives the exact minimiser. On a line the two are the same, and have a direct method.
+parametric cut gives the exact minimiser. On a grid, `plateaus.py` spares most sites that cut. On a line the two
+variations are the same, and have a direct method.
 
 Chambolle and Darbon, "On total variation minimization and surface evolution using parametric maximum flows", 2009.
 """
@@ -26,6 +27,7 @@ from minergy.solvers.continuous.rof import Smoothing
 from minergy.solvers.result import Result
 from minergy.topology import Grid, Topology
 from minergy.topology.base import check_topology
+from minergy.vision.denoising.plateaus import plateaus
 from minergy.vision.denoising.tv_line import BYTES_PER_SITE, smooth_line
 from minergy.vision.images import move_axis, refuse_ambiguous
 from minergy.vision.no_data import content_beside_no_data, without_no_data
@@ -134,6 +136,7 @@ class Variation:
         self.values = np.empty(image.shape, np.float32 if image.dtype == np.float32 else np.float64)
         self.outs = _planes(self.values, channel_axis)
         self.bounds: list[float] | None = None
+        self.solver = "continuous" if isotropic else "parametric"
 
     def _checked_weight(self, weight: ArrayLike, per_length: bool) -> Array:
         topology, values = self.topology, as_numbers(weight, "weight").astype(np.float64)
@@ -209,6 +212,16 @@ class Variation:
 
     def _cut(self, plane: Array, out: Array, run: Run) -> Iterator[None]:
         self._guess(plane, out)
+        levels = None
+        if isinstance(self.topology, Grid) and self.holes is None:
+            self.solver = "plateaus"
+            levels = yield from plateaus(self.topology, self.weight, plane, run)
+        if levels is None:
+            self.solver = "parametric"
+            levels = yield from self._cut_whole(plane, run)
+        np.copyto(out, levels, "same_kind", where=_or_all(self.topology.mask))
+
+    def _cut_whole(self, plane: Array, run: Run) -> Generator[None, None, Array]:
         balance, slopes, span, weight = plane.astype(np.float64), np.ones(()), EVERY_LEVEL, self.weight
         if self.holes is not None:
             known = plane[self.seen]
@@ -216,8 +229,7 @@ class Variation:
             balance[self.holes], slopes = 0, 1.0 - self.holes
             if not weight.any():  # holes need some weight to be filled, and this little moves no known site
                 weight = np.array((float(np.ptp(without_no_data(known).astype(np.float64))) or 1) * 2.0**-60)
-        levels = yield from thresholds(self.topology, weight, weight, balance, slopes, run, span)
-        np.copyto(out, levels, "same_kind", where=_or_all(self.topology.mask))
+        return (yield from thresholds(self.topology, weight, weight, balance, slopes, run, span))
 
     def energy(self) -> float:
         """The objective at `values`, in double precision."""
@@ -247,11 +259,13 @@ class Variation:
     def result(self, run: Run, tolerance: float) -> Result:
         """Solve within the limits of a run. The labels are `values`, and the energy is the objective."""
         check_amount(tolerance, "tolerance", "a relative gap")
-        name = "continuous" if self.isotropic else "parametric"
         self.bounds, work = [], self.solve(tolerance, run)
+        names: dict[str, None] = {}  # in the order in which they ran
         for _ in work:
-            if run.interrupts(name):
+            names[self.solver] = None
+            if run.interrupts(self.solver):
                 work.close()
+        name = "+".join(names or [self.solver])
         status: Status = run.interruption or ("converged" if self.isotropic and not self._is_line() else "optimal")
         energy = self.energy()
         precision = 1e-6 if self.values.dtype == np.float32 else 1e-9

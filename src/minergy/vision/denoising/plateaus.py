@@ -89,6 +89,7 @@ def _first_groups(grid: Grid, weight: Array, image: Array, run: Run) -> Generato
             _grow(g, trees, least, most)
             yield
         _average(g, np.zeros(size, np.uint32))
+        yield
         _flatten(g, trees)
     return g
 

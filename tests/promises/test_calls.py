@@ -24,7 +24,7 @@ THREADED = {
     **dict.fromkeys(["auto", "cut", "cut, table", "regions", "swap", "expansion", "expansion-shrink", "kovtun"], 400),
     **dict.fromkeys(["fusion", "trw", "bound", "pseudo-bound", "trust-region", "continuous", "layered"], 400),
     **dict.fromkeys(["windows", "Network.solve", "Network.thresholds", "stereo", "stitch", "denoise"], 400),
-    **dict.fromkeys(["denoise_tv", "denoise_tv, anisotropic", "segment, strokes", "segment, box"], 400),
+    **dict.fromkeys(["denoise_tv", "segment, strokes", "segment, box"], 400),
     **dict.fromkeys(["trws", "bp", "minimize_many"], 640),
     "qpbo, submodular": 400,
     **dict.fromkeys(["bit-codes", "edge_classes"], 264),

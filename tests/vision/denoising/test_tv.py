@@ -90,9 +90,11 @@ class TestBothKinds:
         assert finished.gap < 2e-3
 
 
-def test_threads_do_not_change_a_single_bit():
-    image = noisy((400, 370))
-    assert np.array_equal(denoise_tv(image, 0.1, threads=1), denoise_tv(image, 0.1, threads=3))
+@pytest.mark.parametrize(("isotropic", "weight"), [(True, 0.1), (False, 0.1), (False, 3)])
+def test_threads_do_not_change_a_single_bit(isotropic, weight):
+    """The last weight is strong enough for a cut of the whole grid."""
+    one, three = (denoise_tv(noisy((400, 370)), weight, isotropic=isotropic, threads=count) for count in (1, 3))
+    assert np.array_equal(one, three)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 import itertools
 import pickle
+import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from skimage import data as samples
 
-from minergy import Model, minimize
+from minergy import Model, TooLargeError, minimize
 from minergy._finish import finish
 from minergy._run import Run
 from minergy.io.images.formats import read_image
@@ -211,3 +213,16 @@ def test_the_exact_method_names_what_ran():
     assert denoise(NOISY, method="exact").solver == "plateaus"
     assert denoise(NOISY, method="exact", smoothness=1e4).solver == "plateaus+parametric"
     assert denoise(NOISY, method="exact", mask=NOISY > 20).solver == "parametric"
+
+
+@pytest.mark.parametrize("per_site", [150, 190, 230, 400])
+def test_the_exact_method_keeps_within_a_memory_limit(per_site):
+    image = np.tile(NOISY, (3, 3))
+    expected = denoise(image, method="exact").labels
+    tracemalloc.start()
+    try:
+        with suppress(*[TooLargeError] * (per_site < 400)):
+            assert np.array_equal(denoise(image, method="exact", memory_limit=per_site * image.size).labels, expected)
+        assert tracemalloc.get_traced_memory()[1] <= per_site * image.size
+    finally:
+        tracemalloc.stop()

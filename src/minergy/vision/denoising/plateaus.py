@@ -65,8 +65,9 @@ def plateaus(grid: Grid, weight: Array, image: Array, run: Run) -> Generator[Non
     """
     if not (min(grid.steps, default=0) >= 0 and any(grid.steps) and grid.size < 2**32):
         return None
+    callers = weight.nbytes + 8 * grid.size  # its copy of the weights, and its result
     try:
-        with run.reserve(grid.size * (21 + 16 * len(grid.steps)), "denoising"):
+        with run.reserve(callers + grid.size * (21 + 16 * len(grid.steps)), "denoising"):
             g = yield from _first_groups(grid, weight, image, run)
             return g.levels.reshape(grid.shape) if g is not None and (yield from _settle(g, run)) else None
     except TooLargeError:

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import io
 import math
 import re
@@ -31,6 +32,13 @@ def test_a_result_prints_as_a_table():
         "solver: trws",
         "labels: shape (2, 3), from 0 to 5",
     ]
+
+
+@pytest.mark.parametrize(("energy", "bound"), [(2.5, 2.5 - 1e-11), (0.0, -1e-15), (3, -math.inf)])
+def test_a_proof_shows_no_gap(energy, bound):
+    proven = dataclasses.replace(result(np.zeros(2, int), energy=energy, bound=bound), status="optimal")
+    assert "   gap: 0%" in str(proven).splitlines()
+    assert "gap=0," in repr(proven)
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,18 @@ RAMP = [(30, 20, 90), (40, 100, 170), (40, 170, 150), (170, 210, 70), (255, 235,
 _SIDE = 192  # pixels along the longer side of a picture
 
 
+def shown_gap(result: Any) -> float:
+    """The gap of a `Result`. What a proof leaves is only its bound's allowance for rounding, and reads as 0."""
+    return 0.0 if result.status == "optimal" else float(result.gap)
+
+
 def result_rows(result: Any) -> Rows:
     """What there is to say about a `Result`."""
     rows = {"status": result.status, "energy": _number(result.energy), "bound": "none"}
     if result.bound > -math.inf:
         rows["bound"] = _number(result.bound)
-    if result.gap < math.inf:
-        rows["gap"] = f"{100 * result.gap:.3g}%" if result.gap < 1 else f"{result.gap:,.0%}"
+    if (gap := shown_gap(result)) < math.inf:
+        rows["gap"] = f"{100 * gap:.3g}%" if gap < 1 else f"{gap:,.0%}"
     if result.status != "optimal" and any(result.proven.strides) and (proven := np.count_nonzero(result.proven)):
         rows["proven"] = f"{proven:,} of {result.proven.size:,} sites"
     return rows | {"solver": result.solver, "labels": _described(result.labels)}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from minergy._show import shown_gap
 from minergy.errors import FileError, InputError
 from minergy.io.files import atomic_output
 from minergy.solvers import Result
@@ -37,6 +38,6 @@ def plot_history(path: str, result: Result, sign: int) -> None:
         if margin := (max(late) - min(late)) / 10:
             axes.set_ylim(min(late) - margin, max(late) + margin)
         axes.legend()
-    axes.set(xlabel="seconds", title=f"{result.solver}: {result.status}, gap {result.gap:.3%}")
+    axes.set(xlabel="seconds", title=f"{result.solver}: {result.status}, gap {shown_gap(result):.3%}")
     with atomic_output(path) as draft:
         figure.savefig(draft)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from minergy._arrays import Array, Number
 from minergy._run import Progress, Status
-from minergy._show import html_table, result_rows, text_table
+from minergy._show import html_table, result_rows, shown_gap, text_table
 
 
 def relative_gap(energy: Number, bound: Number) -> float:
@@ -46,7 +46,7 @@ class Result:
 
     def __repr__(self) -> str:
         return (
-            f"Result(status={self.status!r}, energy={self.energy}, bound={self.bound}, gap={self.gap:.3g}, "
+            f"Result(status={self.status!r}, energy={self.energy}, bound={self.bound}, gap={shown_gap(self):.3g}, "
             f"solver={self.solver!r})"
         )
 

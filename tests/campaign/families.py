@@ -18,6 +18,8 @@ FAMILIES = {
     **{f"larger/{name}": (partial(solvers.larger, name), 7) for name in SOLVERS},
     **{f"kind/{kind}": (partial(kinds.small, kind), 100 if "swamped-" in kind else 300) for kind in kinds.KINDS},
     **{f"proof/{name}": (partial(proofs.stopped_and_not, name), 20) for name in ("auto", "combilp")},
+    "mixed-sizes": (kinds.mixed_sizes, 60),
+    "decoys": (kinds.decoys, 30),
     "surfaces": (kinds.surfaces, 100),
     "min-marginals": (kinds.min_marginals, 200),
     "multicut": (multicuts.small, 300),

@@ -1,5 +1,8 @@
 """Kinds of small model that the common series seldom or never holds, each for any solver that takes it."""
 
+import contextlib
+from dataclasses import replace
+
 import numpy as np
 
 import minergy as mg
@@ -12,12 +15,14 @@ from tests.brute_force import random_model, with_candidates
 from tests.campaign import solvers
 from tests.campaign.awkward import disguised, handicapped, inside, pick, small_topology
 from tests.campaign.exact import Truth
+from tests.campaign.mixed import mixed, with_decoys
 from tests.campaign.models import any_small, is_quick, smoothing_model, strained, takes
 from tests.solvers.layered.test_penalty import hard_model
 from tests.solvers.mincut.test_factors import concave_of_counts
 
 CUTS = "cut", "regions", "layered", "windows", "coarse-to-fine"
 MOVES = "icm", "swap", "expansion", "expansion-shrink"
+PROVERS = "auto", *CUTS, "bit-codes", "closure", "elimination", "combilp", "trws", "qpbo", "kovtun", "semidefinite"
 HANDICAPS = [
     (0.8, auto, "eliminates_first", lambda _: False),
     (0.4, ordered, "COARSE_FROM", 0),
@@ -131,6 +136,11 @@ def _swamped_any(rng):
     return swamped(rng, model) if is_quick(model := draw(rng)) else None
 
 
+def _mixed_any(rng):
+    draws = any_small, random_model, _binary, _with_factors, with_hard_tables, with_submodular_factors, with_shapes
+    return mixed(rng, model) if (model := pick(rng, *draws)(rng)).topology.edge_mask().any() else None
+
+
 def _with_candidates(rng):
     model = pick(rng, any_small, random_model, _with_factors)(rng)
     if not is_quick(model):
@@ -184,6 +194,47 @@ def small(kind, rng):
     solver = next(solver for solver in options if takes(solver, model))
     with handicapped(rng, HANDICAPS):
         return solvers.judge(rng, truth := Truth(model), solver, _owes_a_proof(truth))
+
+
+def mixed_sizes(rng):
+    """Every method that proves or bounds, on one model. None owes a proof, and a false one is a failure."""
+    truth = Truth(model := drawn(rng, _mixed_any, lambda model: True))
+    for result in _results(rng, model, truth):
+        _check_to_rounding(truth, result)
+
+
+def decoys(rng):
+    """The same, where there may be more huge gains than ordinary costs."""
+    while True:
+        with contextlib.suppress(mg.InputError):
+            core, model = with_decoys(rng)
+            break
+    truth, size = Truth(core), core.topology.size
+    for result in _results(rng, model, truth):
+        if result.energy < np.inf:
+            _check_to_rounding(truth, replace(result, labels=result.labels[:size], proven=result.proven[:size]))
+
+
+def _results(rng, model, truth):
+    for solver in [solvers.random_solver(rng, name) for name in PROVERS]:
+        try:
+            with handicapped(rng, HANDICAPS):
+                result = mg.minimize(model, solver, threads=1) if takes(solver, model) else None
+        except (mg.InfeasibleError, mg.TooLargeError) as error:
+            solvers.refusal(truth, error)
+        else:
+            yield from [result] if result and truth.optimum < np.inf else []
+
+
+def _check_to_rounding(truth, result):
+    """The promises hold to the rounding of the energies of the optimum and of the labels."""
+    row = truth.row_of(result.labels)
+    noise = 2 * truth.noise(truth.best) + (result.energy < np.inf and truth.noise(row))
+    highest = max([result.bound, *(progress.bound for progress in result.history)])
+    assert highest <= truth.optimum + noise, f"{result!r} is above the optimum {float(truth.optimum)}"
+    agreeing = np.flatnonzero((truth.rows == result.labels.ravel())[:, result.proven.ravel()].all(axis=1))
+    row = agreeing[truth.units[agreeing].argmin()]
+    assert truth.is_optimal(row), f"{result!r} misses {float(truth.optimum)}"
 
 
 def surfaces(rng):

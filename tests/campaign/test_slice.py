@@ -48,6 +48,11 @@ def test_family(name):
         pytest.param("min-marginals", 100608, id="a fixed site in a run that stops without a bound"),
         pytest.param("kind/swamped-layers", 100157, id="a coarse bound that climbs back from a huge negative cost"),
         pytest.param("kind/swamped-layers", 100304, id="the same in whole floats"),
+        pytest.param("small/coarse-to-fine", 90327, id="a penalty that suits a light edge, on a heavy one"),
+        pytest.param("kind/hard-tables", 70409, id="the same with a table for each edge"),
+        pytest.param("decoys", 20060, id="paid costs that cancel, beside a huge gain"),
+        pytest.param("decoys", 20266, id="the same in the cuts of kovtun"),
+        pytest.param("mixed-sizes", 20438, id="a whole factor that rounds a bound upwards"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

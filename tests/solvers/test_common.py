@@ -41,3 +41,44 @@ def test_such_a_reward_does_not_raise_a_min_marginal():
 def test_an_energy_of_zero_is_still_proven(method, unary):
     result = mg.minimize(mg.Model(mg.Grid(2), unary, weights=1.1), method)
     assert (result.status, result.energy) == ("optimal", 0)
+
+
+def _is_honest(result, best):
+    return result.bound <= best and (result.status != "optimal" or result.energy == pytest.approx(best, 1e-9, 0))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("paid", [0, 1e9])
+def test_many_such_rewards_or_costs_that_cancel_give_no_false_proof(method, paid):
+    unary = [[paid, np.inf], [-paid, np.inf], [0, -1e-3], [0, 2e-3], [0, np.inf]] + [[0, -1e18]] * 30
+    graph = mg.Graph(35, [(2, 3)] + [(4, decoy) for decoy in range(5, 35)])
+    model = mg.Model(graph, unary, mg.Linear(), [2.5e-4] + [np.inf] * 30)
+    if method in mg.applicable(model):
+        result = mg.minimize(model, method)
+        assert result.bound <= -7.5e-4
+        assert result.labels[2] == 1 or not result.proven[2]
+
+
+@pytest.mark.parametrize("method", ["auto", "cut", "layered"])
+@pytest.mark.parametrize("giant", [10**11, 1e15, -1e15])
+def test_a_whole_factor_does_not_swamp_fractions_unseen(method, giant):
+    unary, ban = [[3e-6, 1e-6], [np.inf if giant < 0 else 0, 1e-6], [0, 0]], mg.Factor([0, 1], [[giant, 0]] * 2)
+    result = mg.minimize(mg.Model(mg.Graph(3, [(0, 2)]), unary, weights=1e-7, terms=[ban]), method)
+    assert _is_honest(result, 2e-6)
+    assert result.status == "optimal" or giant < 0
+
+
+def test_roof_duality_keeps_a_huge_integer_constant_whole():
+    for shift in range(0, 64, 8):
+        short = mg.Factor([0, 1], [[2], [3]])  # its missing labels cost inf, which is a float
+        model = mg.Model(mg.Grid(2), [[-(2**58) + shift] * 2, [0, 1]], terms=[short])
+        assert max(progress.bound for progress in mg.minimize(model, "qpbo").history) <= -(2**58) + shift + 2
+
+
+@pytest.mark.parametrize(("method", "labels"), [("cut", 2), ("qpbo", 2), ("layered", 4), ("closure", 4)])
+def test_ordinary_costs_that_cancel_are_proven(method, labels):
+    rng, grid = np.random.default_rng(0), mg.Grid((30, 30))
+    weights = np.where(rng.random(grid.edge_shape) < 0.02, 1e6, rng.random(grid.edge_shape) / 2)
+    model = mg.Model(grid, rng.normal(size=(30, 30, labels)), mg.Linear(), weights)
+    level = model.replace(unary=model.unary - mg.minimize(model, method).energy / grid.size)
+    assert mg.minimize(level, method).status == "optimal"

@@ -31,21 +31,31 @@ def largest_cost(model: Model) -> Number:
 
 
 def is_negligible(error: float, model: Model, labels: Array, energy: Number) -> bool:
-    """Whether a method that was rounded by so much may call these labels optimal.
+    """Whether a method that was rounded by at most so much may call these labels optimal.
 
-    Where the costs that they pay cancel, the precision is a share of those. A huge negative cost that they do not pay
-    is no excuse, although it has swamped the sums. Labels that pay nothing are measured by `small_gains`.
+    Where the costs that they pay cancel, the error may be as large as the rounding of their sum, or tiny beside even
+    the small ones. A huge cost is no other excuse, paid or not. `small_gains` measures labels that pay nothing.
     """
     if error <= model.precision * abs(energy):
         return True
-    costs = Domains(model.replace(fixed=model.masked(labels))).decided_costs()
-    paid = sum(float(np.abs(some, dtype=np.float64).sum()) for some in costs)
-    return error <= model.precision * (paid or small_gains(model))
+    total, ordinary = paid_rounding(model, labels)
+    return error <= (max(total, ordinary) or model.precision * small_gains(model))
+
+
+def paid_rounding(model: Model, labels: Array) -> tuple[float, float]:
+    """The rounding of the sum that feasible labels pay, and an error that is tiny beside its smallest tenth."""
+    total, samples, step = 0.0, [np.empty(0)], model.topology.size // 2**16 + 1
+    for costs in Domains(model.replace(fixed=model.masked(labels))).decided_costs():
+        sizes = np.abs(costs[costs != 0], dtype=np.float64)
+        total += float(sizes.sum())
+        samples.append(sizes[::step].copy())
+    sample = np.sort(np.concatenate(samples))
+    return 2.0**-46 * total, 2.0**-15 * step * float(sample[: sample.size // 10].sum())
 
 
 def small_gains(model: Model) -> float:
-    """The scale of what could beat an energy of 0: all negative costs, each counted as a small one; inf without any."""
-    gains = [(some.size, -float(np.quantile(some, 0.9, method="higher"))) for some in negative_costs(model)]
+    """The scale of what could beat an energy of 0: all negative costs, each as the mildest; inf without any."""
+    gains = [(some.size, -float(some.max())) for some in negative_costs(model, mildest=True)]
     return sum(count for count, _ in gains) * min(small for _, small in gains) if gains else math.inf
 
 

@@ -20,12 +20,17 @@ def trivial_bound(model: Model) -> Number:
     return add_up([*_least_unaries(model), *map(exact_sum, _least_pair_costs(model)), *factors])
 
 
-def negative_costs(model: Model) -> Iterator[Array]:
-    """The negative costs of sites and factors, and each edge's least if that is negative, some at a time."""
+def negative_mass(model: Model) -> float:
+    """The most that can cancel in a sum of costs, which its rounding is a share of."""
+    return -sum(float(costs.sum(dtype=np.float64)) for costs in negative_costs(model))
+
+
+def negative_costs(model: Model, mildest: bool = False) -> Iterator[Array]:
+    """The negative costs of sites and factors, and the lowest or else the mildest of each edge, some at a time."""
     parts = site_parts(model, 1 / 8) if model.unary_extent.low < 0 else ()
     unaries = (read(model.unary, window)[... if real is None else real] for window, real in parts)
     factors = (term.table for term in model.terms if isinstance(term, Factor))
-    for costs in chain(unaries, _least_pair_costs(model), factors):
+    for costs in chain(unaries, _least_pair_costs(model, mildest), factors):
         if (negative := costs[costs < 0]).size:
             yield negative
 
@@ -46,14 +51,19 @@ def _least_unaries(model: Model) -> Iterator[Number]:
         yield exact_sum(least if real is None else least[real])
 
 
-def _least_pair_costs(model: Model) -> Iterator[Array]:
+def _least_pair_costs(model: Model, mildest: bool = False) -> Iterator[Array]:
+    """Each edge's least cost, or with `mildest` its negative cost nearest to 0 if it has one."""
     pairs = model.pairs.named
 
     def extremes(slots: tuple[object, ...] = ()) -> tuple[Array, Array]:
         if distance := pairs.distance:  # its table could be huge
-            return np.asarray(0), np.asarray(distance.largest(pairs.n_labels))
+            return np.asarray(0), np.asarray(distance.largest(min(pairs.n_labels, 2) if mildest else pairs.n_labels))
         tables = pairs.tables(slots)
         entries = tables.reshape(*tables.shape[:-2], pairs.n_labels**2)
+        if mildest:
+            low = _along_rows(np.maximum, np.where(entries < 0, entries, -np.inf))
+            high = _along_rows(np.minimum, np.where(entries > 0, entries, np.inf))
+            return np.nan_to_num(low, neginf=0), np.nan_to_num(high, posinf=0)
         low = _along_rows(np.minimum, entries)
         return low, _along_rows(np.maximum, entries) if model.weights_extent.low < 0 else low
 

@@ -32,6 +32,7 @@ from minergy.solvers.bit_codes.codes import (
 from minergy.solvers.bit_codes.recognition import recognition
 from minergy.solvers.incumbent import best_of
 from minergy.solvers.mincut.cut import MinCut
+from minergy.solvers.trivial_bound import negative_mass
 from minergy.topology import Graph
 
 
@@ -94,7 +95,7 @@ def _cut_projection(model: Model, codes: Array, job: Job) -> Steps:
     gap = at_sites.sum() + 2 * (cut.energy - cut.bound) / scale + at_edges.sum()
     if not is_dyadic(model):
         sizes = yield from by_rows(lambda tables: abs(tables).sum(axis=(1, 2)), form.tables)
-        gap += 2.0**-47 * (abs(energy) + abs(form.unary).sum() + sizes.sum())
+        gap += 2.0**-47 * (abs(energy) + abs(form.unary).sum() + sizes.sum() + negative_mass(model))
     yield Step(labels, energy, energy - (math.floor(gap) if model.integral else float(gap)), scored=True)
 
 

@@ -49,7 +49,7 @@ class SubmodularSolver(CutSolver):
         elif frustrated_edge(model) is not None:
             yield from self._reordered_steps(model, job)
         elif has_hard_tables(model):
-            yield from self._penalised_steps(model, job)
+            yield from self._penalised_steps(model, job, model.weights_extent.infinite)
         else:
             yield from self.ordered_steps(model, job)
 
@@ -70,11 +70,14 @@ class SubmodularSolver(CutSolver):
                     step = step._replace(labels=labels, proven=proven, energy=None, scored=False)
                 yield step
 
-    def _penalised_steps(self, model: Model, job: Job) -> Steps:
-        """Solve with a finite penalty in place of inf, and raise it until the optimum no longer pays it."""
-        penalty, ceiling = first_penalty(model), energy_ceiling(model)
+    def _penalised_steps(self, model: Model, job: Job, weighted: bool) -> Steps:
+        """Solve with a finite penalty in place of inf, and raise it until the optimum no longer pays it.
+
+        A penalty that suits a light edge is huge on a heavy one. If that costs the proof, it is charged per edge.
+        """
+        penalty, ceiling = first_penalty(model, weighted), energy_ceiling(model)
         while True:
-            relaxed, last, bound = penalised(model, penalty), Step(), -math.inf
+            relaxed, last, bound = penalised(model, penalty, weighted), Step(), -math.inf
             for step in self.ordered_steps(relaxed, job):
                 if step is None:
                     yield None
@@ -87,6 +90,8 @@ class SubmodularSolver(CutSolver):
             if (energy := model.score(model.masked(last.labels))) < math.inf:
                 is_optimal = last.optimal or model.closes(energy, bound)
                 yield Step(last.labels, energy, bound, optimal=is_optimal, scored=True)
+                if not (is_optimal or weighted) and model.weights.shape and last.bound > -math.inf:
+                    yield from self._penalised_steps(model, job, True)
                 return
             if bound > ceiling:
                 raise InfeasibleError("infeasible: every labelling meets an inf in some table")
@@ -107,7 +112,7 @@ def range_obstacle(model: Model) -> str | None:
 def whole_float_error(model: Model) -> float:
     """What the differences from a huge negative whole float lose. They are still whole, so the cut sees no rounding."""
     depth = -model.unary_extent.low
-    return 2.0**-44 * depth if depth >= 2**52 and np.dtype(model.unary.dtype).kind == "f" else 0.0
+    return 2.0**-44 * depth if depth >= 2**52 and isinstance(largest_cost(model), float) else 0.0
 
 
 def final_step(model: Model, labels: Array, error: float) -> Step:
@@ -116,11 +121,7 @@ def final_step(model: Model, labels: Array, error: float) -> Step:
     energy = model.score(model.masked(labels))
     if energy == math.inf:
         raise InfeasibleError("infeasible: an infinite weight joins sites that have no allowed label in common")
-    # A table whose entries dwarf the energy can lose more to rounding than the model's precision allows.
-    if model.pairs.distance is None:
-        is_precise = error <= model.precision * abs(energy)
-    else:
-        is_precise = is_negligible(error / 2**8, model, labels, energy)  # the error is that of the worst case
+    is_precise = is_negligible(error, model, labels, energy)
     return Step(labels, energy, safe_bound(model, energy, error), optimal=is_precise, scored=True)
 
 

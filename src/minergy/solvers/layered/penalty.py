@@ -33,13 +33,16 @@ def has_hard_tables(model: Model) -> bool:
     return model.weights_extent.infinite and (model.pairs.distance is None or convex_profile(model) is None)
 
 
-def penalised(model: Model, penalty: float) -> Model:
-    """The model with finite tables, which charge `penalty` times the weight for each step into their inf."""
+def penalised(model: Model, penalty: float, weighted: bool = False) -> Model:
+    """The model with finite tables, which charge `penalty` for each step into their inf.
+
+    The weights multiply that, unless they go into `weighted` tables, as they must if they hold inf.
+    """
     if penalty > 2.0**900:
         raise TooLargeError("the costs are too large beside the weights to enforce the inf in the tables; rescale them")
-    if not model.pairs.per_edge and not model.weights_extent.infinite:
+    weighted |= model.weights_extent.infinite
+    if not model.pairs.per_edge and not weighted:
         return model.replace(pairwise=finite_extension(model.pairs.tables(), penalty))
-    weighted = model.weights_extent.infinite  # where inf comes from the weights, they must go into the tables
 
     def tables(window: Window) -> Array:
         slots = window[:-2]
@@ -53,7 +56,7 @@ def penalised(model: Model, penalty: float) -> Model:
     return model.replace(pairwise=computed, weights=1 if weighted else model.weights)
 
 
-def first_penalty(model: Model) -> float:
+def first_penalty(model: Model, weighted: bool = False) -> float:
     """A power of two that outweighs typical costs. The median ignores huge unaries that stand in for inf."""
     window, mask = next(site_windows(model)), model.topology.mask
     unary = read(model.unary, window)[... if mask is None else mask[window]].astype(np.float64)
@@ -61,7 +64,8 @@ def first_penalty(model: Model) -> float:
     above_least = above_least[(above_least > 0) & (above_least < np.inf)]
     typical = float(np.quantile(above_least, 0.5, method="lower")) if above_least.size else 0.0
     weight, pairwise = model.weights_extent.magnitude, model.pairwise_extent.magnitude
-    scale = max(typical, weight * pairwise) if model.weights_extent.infinite else max(typical / (weight or 1), pairwise)
+    weighted |= model.weights_extent.infinite
+    scale = max(typical, weight * pairwise) if weighted else max(typical / (weight or 1), pairwise)
     return GROWTH * 2.0 ** math.frexp(min(max(scale, model.integral), 2.0**800))[1]
 
 

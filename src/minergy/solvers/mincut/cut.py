@@ -63,7 +63,7 @@ class MinCut(CutSolver):
         energy = model.score(labels)
         if energy == math.inf:
             raise InfeasibleError("infeasible: the edges forbid the model's only labelling")
-        is_optimal = is_negligible(error / 2**8, model, labels, energy)  # the error is that of the worst case
+        is_optimal = is_negligible(error, model, labels, energy)
         yield Step(labels, energy, safe_bound(model, energy, error), optimal=is_optimal, scored=True)
 
 

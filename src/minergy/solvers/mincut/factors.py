@@ -24,9 +24,9 @@ from minergy.model.memo import once
 from minergy.model.structure import frustrated_edge, pair_tables
 from minergy.model.tables import signs
 from minergy.solvers.base import Job, Solver, Step, Steps
-from minergy.solvers.common import overflow_obstacle
+from minergy.solvers.common import is_negligible, overflow_obstacle
 from minergy.solvers.mincut.gadgets import Decomposition, are_submodular, decompose
-from minergy.solvers.trivial_bound import trivial_bound
+from minergy.solvers.trivial_bound import negative_mass, trivial_bound
 from minergy.topology import Graph
 
 MOST_ORDER = 10
@@ -110,7 +110,9 @@ def _solve_pairwise(
                 labels = step.labels[:size].reshape(shape)
                 energy = model.score(model.masked(labels))
                 is_whole = model.integral and abs(energy) < 2**53
-                is_precise = 2 * error < 1 if is_whole else 2 * error <= model.precision * abs(energy)
+                is_precise = (
+                    2 * error < 1 if is_whole else energy < math.inf and is_negligible(2 * error, model, labels, energy)
+                )
                 proven = None if step.proven is None or not is_precise else step.proven[:size].reshape(shape)
                 optimal = step.optimal and is_precise
                 doubtful = None if optimal else energy
@@ -121,7 +123,7 @@ def _solve_pairwise(
 def _without_dear_entries(model: Model, energy: Number) -> Generator[None, None, Model | None]:
     """The model with inf for the entries that alone cost far more than this energy, if it has any and stays a cut."""
     least = trivial_bound(model)
-    most = DEAR * (energy - least) + 2.0**-30 * abs(energy)
+    most = DEAR * (energy - least + 2.0**-40 * negative_mass(model)) + 2.0**-30 * abs(energy)
     terms, changed = list(model.terms), False
     for i, term in enumerate(terms):
         if isinstance(term, Factor) and term.extent.high - term.extent.low > most:
@@ -203,7 +205,10 @@ def _pairwise_form(model: Model) -> Generator[None, None, tuple[Model, float]]:
         raise InfeasibleError("infeasible: the factors forbid every label that some site may take")
     others = [term for term in model.terms if not isinstance(term, Factor)]
     pairwise = Model(Graph(len(unary), np.c_[tails, heads]), unary, tables, fixed=fixed, terms=others)
-    return pairwise, float(sum(group.graphs.errors.sum() for group in groups))
+    error = sum(group.graphs.errors.sum() for group in groups)
+    if not model.integral:  # even whole coefficients round the fractions that they are added to
+        error += 2.0**-50 * sum(abs(group.graphs.coefficients).sum() for group in groups)
+    return pairwise, float(error)
 
 
 def _on_axes(group: _Group, *axes: int) -> Array:

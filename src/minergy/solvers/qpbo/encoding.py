@@ -103,10 +103,11 @@ def _quantised(problem: BinaryProblem, real: Array, ceiling: float, bits: int) -
     factors = [Factors(group.sites, table) for group, table in zip(problem.factors, others, strict=True)]
     rounded = BinaryProblem(model, BinaryForm(unary, tables, np.ones(1, np.int64), problem.costs.decided), factors)
     floor_size, terms = sum(part.floor_size for part in parts), sum(len(part.costs) for part in parts)
+    is_whole = model.integral and floor_size < 2**53  # a float among the floors must not round a huge integer
     return Encoding(
         _ising(rounded, real, np.dtype(np.int64)),
-        floor=add_up(part.floor for part in parts),
-        floor_size=0 if model.integral and floor_size < 2**53 else floor_size,
+        floor=add_up(int(part.floor) if is_whole else part.floor for part in parts),
+        floor_size=0 if is_whole else floor_size,
         shift=shift,
         error=0 if exact or not top else terms * max(2.0**-shift, top * 2.0**-60),
         smallest=min(top, *(part.finest for part in parts)),

@@ -23,7 +23,7 @@ from minergy.model import Model
 from minergy.model.binary import is_plain
 from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step, Steps
-from minergy.solvers.common import check_count, is_negligible, largest_cost
+from minergy.solvers.common import check_count, is_negligible, largest_cost, paid_rounding
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.qpbo.binary_problem import BinaryProblem, binary_problem, qpbo_bytes, qpbo_obstacle
 from minergy.solvers.qpbo.doubled_network import RoofDual
@@ -188,13 +188,17 @@ class _Labelling:
         found = roof.labels[: len(self.labels)]
         self.labels = np.where(found < 0, self.labels, found)
         bound = self.solution.encoding.bound(roof.bound)
-        proven = self.of_sites(found >= 0) & (self.solution.precise and not self._is_swamped(bound))
+        proven = self.of_sites(found >= 0) & (self.solution.precise and not self._is_swamped(bound, found))
         return Step(self.of_sites(self.labels), bound=bound, proven=proven, optimal=bool(proven.all()))
 
-    def _is_swamped(self, bound: float) -> bool:
+    def _is_swamped(self, bound: float, found: Array) -> bool:
         """Whether the rounding is small only beside a huge negative cost that the labels cannot have."""
         model, encoding, labels = self.model, self.solution.encoding, self.of_sites(self.labels)
         if not encoding.error or encoding.error <= model.precision * encoding.energy_size(bound):
             return False
         energy = model.score(model.masked(labels))
-        return energy == math.inf or not is_negligible(encoding.error, model, labels, energy)
+        if energy == math.inf:
+            return True
+        if found.min(initial=0) < 0:  # the open sites may pay a huge cost that no optimum does
+            return encoding.error > -model.precision * energy and encoding.error > paid_rounding(model, labels)[1]
+        return not is_negligible(encoding.error, model, labels, energy)

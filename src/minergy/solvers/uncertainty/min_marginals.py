@@ -93,7 +93,8 @@ def _flow_is_fine(model: Model, result: Result) -> bool:
     if error and not result.energy:  # the labels may pay nothing, which gives no measure
         sizes = np.abs(read(model.unary), dtype=np.float64)
         if (sizes := sizes[(sizes > 0) & (sizes < np.inf)]).size:
-            return bool(error <= model.precision * sizes.size * np.quantile(sizes, 0.5, method="lower"))
+            ordinary = min(np.quantile(sizes, 0.5, method="lower"), sizes.size * sizes.min())  # most may be huge
+            return bool(error <= model.precision * sizes.size * ordinary)
     return is_negligible(error, model, result.labels, result.energy)
 
 

@@ -53,6 +53,7 @@ def test_family(name):
         pytest.param("decoys", 20060, id="paid costs that cancel, beside a huge gain"),
         pytest.param("decoys", 20266, id="the same in the cuts of kovtun"),
         pytest.param("mixed-sizes", 20438, id="a whole factor that rounds a bound upwards"),
+        pytest.param("mixed-sizes", 20650, id="an energy below the trivial bound, on which closure never ended"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

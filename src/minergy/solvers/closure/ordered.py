@@ -28,7 +28,7 @@ from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.layered.cells import label_ranges
 from minergy.solvers.layered.ishikawa_grid import FIRST_BAND
 from minergy.solvers.mincut.cut import rounding_margin, safe_bound
-from minergy.solvers.trivial_bound import trivial_bound
+from minergy.solvers.trivial_bound import negative_mass, trivial_bound
 from minergy.topology import Grid
 
 FIRST_LINKS = 12
@@ -163,7 +163,8 @@ class _Formats:
         if self.energy == math.inf:  # an infinite weight
             return float(self.wanted) * (model.topology.size + model.n_labels * math.prod(model.topology.edge_shape))
         floor = trivial_bound(model)
-        return 2.0 * (self.energy - floor) + 2.0**-50 * abs(floor) + model.integral or 2.0**-1000
+        rounding = 2.0**-50 * (abs(floor) + negative_mass(model))  # where costs cancel, it can put the floor higher
+        return 2.0 * max(self.energy - floor, 0) + rounding + model.integral or 2.0**-1000
 
 
 def _shift(size: Number, hard: int) -> int:

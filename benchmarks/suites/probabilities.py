@@ -141,6 +141,16 @@ def _grainy(rng, image, truth, spacing):
     return softmax(2 * classes[truth] + rng.normal(0, rng.choice([0.7, 1, 1.5]), (*truth.shape, len(classes))), axis=-1)
 
 
+def _overconfident(rng, image, truth, spacing):
+    """As sure of its errors as of the rest: a few labels are flipped, or noisy logits are far too steep."""
+    classes = np.eye(truth.max() + 1)
+    if rng.random() < 0.3:
+        return softmax(8 * (2 * classes[truth] + rng.normal(0, 0.7, (*truth.shape, len(classes)))), axis=-1)
+    is_redrawn = rng.random(truth.shape) < rng.choice([0.02, 0.06, 0.2])
+    flipped = np.where(is_redrawn, rng.integers(len(classes), size=truth.shape), truth)
+    return softmax(rng.choice([3, 5, 20]) * classes[flipped], axis=-1)
+
+
 def _filtered(rng, image, truth, spacing):
     chance = expit(rng.choice([3, 8]) * (gaussian_filter(image, rng.choice([0, 0.5])) - 0.45))
     return np.stack([1 - chance, chance], -1)
@@ -194,6 +204,9 @@ def cases():
     for number, noise in enumerate(np.repeat([0.1, 0.15, 0.2, 0.3, 0.4], 2)):
         example = _tree(rng, noise)
         yield "_foreign", "vessels", number % 2 == 0, *example, _forest(rng, *example, _tree(rng, noise))
+    for name, (examples, _) in objects.items():
+        for number, example in enumerate(examples[:6]):
+            yield "_overconfident", name, number % 2 == 0, *example, _overconfident(rng, *example).astype(np.float32)
 
 
 def dice(labels, truth):
@@ -206,6 +219,7 @@ KINDS = {
     "_foreign": "A random forest, taught on another",
     "_noisy": "Noisy logits",
     "_grainy": "Very noisy logits, or flipped labels",
+    "_overconfident": "The same, but sure of its errors",
     "_filtered": "A filter's response to vessels and dots",
     "_small": "Bent and noisy, from a lower resolution",
     "_reduced": "The truth, from a lower resolution",

@@ -49,6 +49,15 @@ def test_a_clean_map_of_a_fast_object_is_left_as_it_is(sure):
     assert not mg.segment(**given, time_smoothness=1).labels.any()
 
 
+@pytest.mark.parametrize("frame", [(30, 50), (12, 12, 50)])
+@pytest.mark.parametrize("with_image", [False, True])
+def test_a_faint_and_noisy_map_of_a_fast_object_is_no_worse_than_its_argmax(frame, with_image):
+    ball = np.stack([distance(frame, (*[6] * (len(frame) - 1), 5 + 8 * t)) < 4 for t in range(5)])
+    chances = noisy(0.42 + 0.16 * ball, 0.03)
+    labels = mg.segment(chances if with_image else None, probabilities=chances, label_axis=None, time_axis=0).labels
+    assert dice(labels == 1, ball) >= dice(chances > 0.5, ball)
+
+
 def test_the_time_axis_counts_the_channels():
     image, _, seeds = moving_ball((40, 50))
     first = mg.segment(image[None], seeds=seeds[None], channel_axis=0, time_axis=1)

@@ -198,3 +198,19 @@ def test_heavy_noise_is_found_in_a_map_that_is_mostly_zero(shape, radius, noise,
 def test_close_stripes_are_no_noise(period, slant):
     stripes = ((X + slant * Y) % period == 0) & (abs(X - 40) < 15)
     assert np.array_equal(mg.segment(probabilities=0.15 + 0.7 * stripes).labels, stripes)
+
+
+@pytest.mark.parametrize("shape", [(90, 90), (30, 30, 30), (400, 400)])
+@pytest.mark.parametrize("sure", [0.95, 1])
+@pytest.mark.parametrize("rate", [0.02, 0.08])
+def test_salt_and_pepper_is_removed_however_sure_the_map_is_of_it(shape, sure, rate):
+    truth = distance(shape, shape[0] / 2) < shape[0] / 3
+    flipped = truth ^ (np.random.default_rng(0).random(shape) < rate)
+    labels = mg.segment(probabilities=np.where(flipped, sure, 1 - sure), label_axis=None).labels
+    assert np.count_nonzero(labels != truth) < np.count_nonzero(flipped != truth) / 8
+
+
+def test_sure_dots_and_a_few_sure_holes_are_no_salt_and_pepper():
+    truth = distance((90, 90), 30) < 15
+    truth[60::5, ::5], truth[:, 70], truth[30, 30] = True, True, False
+    assert np.array_equal(mg.segment(probabilities=1.0 * truth).labels, truth)

@@ -78,8 +78,8 @@ def _from_chances(request: Request, domain: Domain, channels: Array | None, chan
     chances, image = enlarged(chances, grid.shape), None if channels is None else InMemory(channels)
     source, doubted = InMemory(np.moveaxis(chances, -1, 0)), request.rough is not None or bool(request.extras)
     costs = learn_probabilities(source, image, domain, request.smoothness, bias[kept], doubted)
-    if costs.hold and image is None and domain.time_axis is not None and request.time_smoothness is None:
-        costs.full[-1] = 0  # in a clean map, only an image could tell flicker from motion
+    if domain.time_axis is not None and request.time_smoothness is None:
+        costs.full[-1] = min(costs.full[-1], costs.per_frame * costs.nat)
     planes, weights = None, domain.even_weights(costs.full)
     if channels is not None and costs.contrast is not None:
         planes = costs.contrast.planes(channels)

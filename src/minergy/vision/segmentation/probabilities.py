@@ -2,9 +2,10 @@
 
 The cost of a class is minus the logarithm of its probability. No one smoothness suits all classifiers, so the default
 follows what `survey.py` finds, and a map that shows no errors keeps its likeliest classes. A noisy map is smoothed as
-much as its objects can bear, and a class of which it is less sure than of the rest gains a bias. If the image's edges
-lie beside the outline, the map is smoothed over the width of its transitions, and the colours that it implies for each
-class count too, so that its boundaries can move to those edges.
+much as its objects can bear, and a class of which it is less sure than of the rest gains a bias. One that is sure of its
+errors is smoothed until they are outweighed. If the image's edges lie beside the outline, the map is smoothed over the
+width of its transitions, and the colours that it implies for each class count too, so that its boundaries can move to
+those edges.
 """
 
 import math
@@ -21,7 +22,9 @@ from minergy.vision.segmentation.source import InMemory, Source
 from minergy.vision.segmentation.survey import SMALLEST, Survey, misfit, spelt_out, survey, survey_rows
 
 _NOISY = 0.002, 0.01  # the spikes per boundary from which a map is smoothed, and from which in full
-_GRAINY = 0.15, 0.3  # the same for the grain
+_SPARSE, _GENTLE = (0.05, 0.1), 0.45  # up to so many spikes and so much tangle, only this share of that is done
+_SALTED = 0.005, 0.02  # the spikes from which they are outweighed however sure they are, and from which in full
+_GRAINY = 0.15, 0.3  # the grain from which a map is smoothed, and from which in full
 _TANGLED = 0.2, 0.4  # the same for the tangle
 _MISPLACED = 0.84, 0.94  # the same for the misfit, from which its outline follows the image
 _WIDER = 0.3  # a wide transition claims less, so the misfit is multiplied by this power of its width
@@ -30,11 +33,13 @@ _BLURRED = 4, 8  # the widths from which colours count, and from which in full
 _AGAINST_SPIKES, _STOUT = 0.55, 0.9  # the smoothness, in thicknesses of the objects; and the most sites that count
 _OF_EVIDENCE = 0.7  # times their thickness: the share of the objects' evidence that their boundary may cost
 _AGAINST_GRAIN = 1.5  # sites: the smoothness is one for each nat of evidence, up to this
+_AGAINST_ERRORS = 0.6  # sites for each nat of a lone site's lead, at which it and most pairs of such sites vanish
 _SHRINKAGE = 0.03  # of the largest class's usual lead: the bias that gives thin objects back what smoothing takes
 _TO_EDGES = 1 / 3  # the smoothness, in widths of a transition
 _WITH_IMAGE = 1.9  # times as much against noise, since the image makes the true boundaries cheap
 _BIAS, _SLIGHT, _LARGEST_BIAS = 2.5, 0.1, 1.2  # nats per nat of lower sureness; less so many; and at most
 _OF_GROUND = 0.25  # the most bias, in the largest class's usual lead, so that the objects do not flood it
+_OVER_TIME = 0.1  # of the objects' evidence: what a change between frames costs, unless an image shows the motion
 _LEAST = 0.05  # of the smoothness, which a map that is left alone keeps for the sake of later corrections
 
 
@@ -47,6 +52,7 @@ class ProbabilityCosts(NamedTuple):
     full, nat : as `Domain.full_weights` gives them.
     hold : what all classes but a site's cheapest cost more, in whole units. No boundary outweighs it, unless it is 0.
     bins, colour : the lattice of colours and the (bins, classes) costs in nats, if colours count.
+    per_frame : the most nats for a change between frames that the objects can bear, however fast they move.
     """
 
     offsets: Array
@@ -56,6 +62,7 @@ class ProbabilityCosts(NamedTuple):
     contrast: Contrast | None = None
     bins: ColourBins | None = None
     colour: Array | None = None
+    per_frame: float = math.inf
 
     @property
     def highest(self) -> int:
@@ -104,13 +111,17 @@ def learn_probabilities(
     inside = np.ones([len(row) for row in rows], bool) if domain.grid.mask is None else domain.grid.mask[np.ix_(*rows)]
     sample = spelt_out(chances.lattice(rows), 0)
     found = survey(sample[:, None], lambda points: chances.at(points[1:]), inside, rows, domain)
+    noise, evidence = float(_noise(found)[0]), float(found.evidence[0])
     if image is None or contrast is None:
-        return _defaults(found, domain, bias, 1, float(doubted))[0]
+        costs = _defaults(found, domain, bias, 1, float(doubted))[0]
+        # In a clean map, only an image could tell flicker from motion.
+        return costs._replace(per_frame=0 if costs.hold else _OVER_TIME * evidence)
     width, thickness = float(found.width[0]), float(found.thickness[0])
     off = misfit(image, contrast, found.crossings, domain.grid.shape) * max(width / _BLURRED[0], 1) ** _WIDER
     freedom = float(_ramp(thickness, _THICK) * (1 if doubted else _ramp(off, _MISPLACED)))
-    costs = _defaults(found, domain, bias, _WITH_IMAGE, freedom)[0]._replace(contrast=contrast)
-    if not (weight := max(freedom, _noise(found)[0]) * _ramp(width, _BLURRED)):
+    costs = _defaults(found, domain, bias, _WITH_IMAGE, freedom)[0]
+    costs = costs._replace(contrast=contrast, per_frame=max(noise, freedom, _OVER_TIME) * evidence)
+    if not (weight := max(freedom, noise) * _ramp(width, _BLURRED)):
         return costs
     bins, colour = _colours(sample[:, inside], contrast.planes(image.lattice(rows))[:, inside])
     return costs._replace(bins=bins, colour=np.float32(weight) * colour)
@@ -127,7 +138,7 @@ def learn_batch(chances: Array, domain: Domain, smoothness: float | None, bias: 
 
 def _defaults(found: Survey, domain: Domain, bias: Array, gain: float, freedom: float) -> list[ProbabilityCosts]:
     """Each map's costs. `gain` multiplies the smoothness against noise, and with `freedom` 1 the outline may move."""
-    noise, thickness = _noise(found), found.thickness
+    noise, thickness = _noise(found, freedom), found.thickness
     unsureness = np.log(np.take_along_axis(found.sureness, found.largest[:, None], 1) / found.sureness)
     own = np.maximum(_BIAS * unsureness, (_SHRINKAGE * found.ground / np.maximum(thickness / 2, 1))[:, None]) - _SLIGHT
     own = own.clip(0, np.minimum(_OF_GROUND * found.ground, _LARGEST_BIAS)[:, None])
@@ -140,13 +151,20 @@ def _defaults(found: Survey, domain: Domain, bias: Array, gain: float, freedom: 
     against_noise = gain * np.maximum(against_spikes, against_grain)
     to_edges = np.minimum(np.minimum(_TO_EDGES * found.width, evidence * thickness), np.maximum(thickness / 2, 1))
     sites = np.maximum(np.maximum(noise, _LEAST) * against_noise, freedom * np.maximum(to_edges, against_noise))
+    salt = np.maximum(_ramp(found.spikes, _SALTED), _coarseness(found))
+    sites = np.maximum(sites, gain * salt * _AGAINST_ERRORS * found.error)
     each = zip(sites * min(domain.grid.spacing), bias + noise[:, None] * own, noise + freedom == 0, strict=True)
     return [_costs(domain, *settings) for settings in each]
 
 
-def _noise(found: Survey) -> Array:
-    """From 0 for a clean map to 1. Where the grain is coarse, spikes touch each other and are not found."""
-    return np.asarray(np.maximum(_ramp(found.spikes, _NOISY), _coarseness(found)))
+def _noise(found: Survey, freedom: float = 0) -> Array:
+    """From 0 for a clean map to 1. Where the grain is coarse, spikes touch each other and are not found.
+
+    Where spikes and tangle are both rare, most boundaries are true ones, and thin objects have more to lose. That
+    does not count if the outline has the `freedom` to move anyway.
+    """
+    share = np.maximum(np.interp(np.maximum(found.spikes, found.tangle), _SPARSE, (_GENTLE, 1)), freedom)
+    return np.asarray(np.maximum(share * _ramp(found.spikes, _NOISY), _coarseness(found)))
 
 
 def _coarseness(found: Survey) -> Array:

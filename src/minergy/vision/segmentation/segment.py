@@ -96,7 +96,7 @@ def segment(
         this thickness that has one nat of evidence against it. The default follows the size of the object or
         the box, or the errors that `probabilities` show.
     time_smoothness : what it costs, in nats, for a site to change its class between frames that look alike. By
-        default 1, or 0 for probabilities that show no noise and come without an image.
+        default 1, and less for probabilities that are unsure of their objects or show no noise.
     locality : how much it counts against a class that its strokes are hard to reach. At 0 only colour matters, and
         unmarked objects of the same kind are found anywhere.
     connectivity : as in `Grid`. By default 8 neighbours in 2-D and 6 in 3-D.

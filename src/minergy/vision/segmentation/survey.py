@@ -24,6 +24,7 @@ SMALLEST = 1e-6
 _FEWEST, _SHARE, _MOST = 2**16, 1 / 16, 2**19  # of a map's sites that are surveyed
 _PROBES = 2048  # the places in a map whose surroundings are read
 _CLOSE = 0.25  # of the usual lead of the largest class: with less, a site comes close to changing its class
+_SEVERAL = 4  # fewer lone sites of a kind may well be true, and count for less
 _LEVELS = 256
 
 
@@ -36,6 +37,7 @@ class Survey(NamedTuple):
     thickness : the objects' volume per boundary.
     grain : the typical change between neighbours along the roughest axis, in changes across a boundary.
     spikes : their number per pair of neighbours across a boundary.
+    error : the lead of lone sites, in nats: the lesser of the means in the objects and in the largest class.
     tangle : the share of such pairs beside which the class changes twice more, within two sites along their line.
     sureness : for each class, its median probability where it is the likeliest.
     largest, ground : the largest class, and its usual lead over the next, in nats.
@@ -47,6 +49,7 @@ class Survey(NamedTuple):
     thickness: Array
     grain: Array
     spikes: Array
+    error: Array
     tangle: Array
     sureness: Array
     largest: Array
@@ -87,8 +90,8 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
     is_object[maps, largest] = False
     objects, usual = (volumes * is_object).sum(axis=1), sureness[maps, largest]
     usual_lead = _medians(lead[counted], groups, (count, classes))[1][maps, largest]
-    nats = np.log(best.clip(SMALLEST) / second.clip(SMALLEST))[counted]
-    evidence = (np.bincount(groups, nats, volumes.size).reshape(volumes.shape) * is_object).sum(axis=1)
+    nats = np.log(best.clip(SMALLEST) / second.clip(SMALLEST))
+    evidence = (np.bincount(groups, nats[counted], volumes.size).reshape(volumes.shape) * is_object).sum(axis=1)
 
     is_close = (lead.reshape(count, -1) < np.float32(_CLOSE * usual_lead[:, None])).ravel()
     is_dip, is_speck = real & is_close, real.copy()
@@ -118,6 +121,9 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
     candidates, weights = _thinned(np.flatnonzero(is_dip | is_speck), size)
     is_spike = _are_spikes(at, _placed(candidates, shape, rows), axes, domain.grid.shape)
     spikes = np.bincount(candidates // size, weights * is_spike, count) / changes.clip(1)
+    lone = candidates[is_spike & is_speck[candidates]]
+    kinds = 2 * (lone // size) + is_object[lone // size, labels[lone]]
+    errors = np.bincount(kinds, nats[lone], 2 * count) / np.bincount(kinds, minlength=2 * count).clip(_SEVERAL)
     # Close stripes are a tangle too, but only noise leaves lone sites, or holes of the largest class, among them.
     has_holes = (is_speck.reshape(count, -1) & (labels.reshape(count, -1) == largest[:, None])).any(axis=1)
     return Survey(
@@ -125,6 +131,7 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
         thickness=objects.clip(1) / boundary.clip(1),
         grain=grains / jumps,
         spikes=spikes,
+        error=errors.reshape(count, 2).min(axis=1),
         tangle=_tangle(at, crossings, domain.grid.shape, count) * (has_holes | (spikes > 0)),
         sureness=sureness,
         largest=largest,

@@ -57,10 +57,13 @@ def test_air_in_a_corner_of_the_box_does_not_matter():
     assert dice(mg.segment(scan, box=(50, 49, 7, 79, 76, 34)).labels == 1, organ) > 0.9
 
 
-@pytest.mark.parametrize("name", ["hippocampus-003", "ct-abdomen"])
-def test_strokes_with_a_box_are_as_good_as_either_alone(data, name):
+@pytest.mark.parametrize(
+    ("name", "organ"), [("hippocampus-003", "hippocampus"), ("ct-abdomen", "spleen"), ("ct-abdomen", "bladder")]
+)
+def test_strokes_with_a_box_are_as_good_as_either_alone(data, name, organ):
     case = np.load(data / f"strokes/{name}.npz")
-    scan, seeds, truth, spacing = case["image"], case["seeds"][0], case["truth"][0] == 2, case["spacing"]
+    i = case["names"].tolist().index(f"{organ} near")
+    scan, seeds, truth, spacing = case["image"], case["seeds"][i], case["truth"][i] == 2, case["spacing"]
     box = (*(np.argwhere(truth).min(axis=0) - 2), *(np.argwhere(truth).max(axis=0) + 3))
     hints = dict(box=box), dict(seeds=seeds), dict(box=box, seeds=seeds)
     *alone, both = (mg.segment(scan, spacing=spacing, **hint).labels for hint in hints)

@@ -15,7 +15,7 @@ from minergy.vision.segmentation.chances import as_bias, enlarged, from_rough, k
 from minergy.vision.segmentation.domain import Domain, IntegerCosts
 from minergy.vision.segmentation.draft import Draft
 from minergy.vision.segmentation.mend import mend
-from minergy.vision.segmentation.neighbourhood import outline, rim
+from minergy.vision.segmentation.neighbourhood import first_window, outline, rim, union
 from minergy.vision.segmentation.probabilities import learn_probabilities
 from minergy.vision.segmentation.request import Request
 from minergy.vision.segmentation.seeds import StrokeCosts, learn_strokes
@@ -224,15 +224,18 @@ def _with_strokes(
     costs: IntegerCosts, request: Request, domain: Domain, channels: Array, window: Window, fixed: Array
 ) -> IntegerCosts:
     """A weighted mean of a box's energy on `window` and that of the strokes in `fixed`."""
-    part, start = domain.part(window), np.array([[span.start] for span in window])
-    background = fixed[window] == 0
-    if not background.any():  # the outline of the window stands in
+    part, around = domain.part(window), window
+    strokes = [np.array(np.unravel_index(np.flatnonzero(fixed == label), fixed.shape)) for label in (0, 1)]
+    if (fixed[window] == 0).any():
+        # What strokes teach depends on their window, so a box must not narrow it.
+        around = union(first_window(strokes, 0, domain), window)
+    else:  # the outline of the window stands in
         background = outline(part) & (fixed[window] < 0) & (True if part.grid.mask is None else part.grid.mask)
-    if not background.any():
-        return costs
-    strokes = [np.array(np.nonzero(marked)) + start for marked in (background, fixed[window] == 1)]
-    learnt = learn_strokes(InMemory(channels), domain, strokes, request.smoothness, request.locality, window)
-    own = _stroke_costs(learnt, channels, part)
+        if not background.any():
+            return costs
+        strokes[0] = np.array(np.nonzero(background)) + np.array([[span.start] for span in window])
+    learnt = learn_strokes(InMemory(channels), domain, strokes, request.smoothness, request.locality, around)
+    own = _stroke_costs(learnt._replace(window=window), channels, part)
     nat, share = min(own.nat, costs.nat), _STROKES_IN_VOLUME if part.dimension > 2 else _STROKES_IN_PICTURE
     shares = np.float32((1 - share) * nat / costs.nat), np.float32(share * nat / own.nat)
     unary, weights = (np.rint(a * shares[0] + b * shares[1]) for a, b in zip(costs[:2], own[:2], strict=True))

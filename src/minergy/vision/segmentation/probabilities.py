@@ -2,10 +2,10 @@
 
 The cost of a class is minus the logarithm of its probability. No one smoothness suits all classifiers, so the default
 follows what `survey.py` finds, and a map that shows no errors keeps its likeliest classes. A noisy map is smoothed as
-much as its objects can bear, and a class of which it is less sure than of the rest gains a bias. One that is sure of its
-errors is smoothed until they are outweighed. If the image's edges lie beside the outline, the map is smoothed over the
-width of its transitions, and the colours that it implies for each class count too, so that its boundaries can move to
-those edges.
+much as its objects can bear, and a class of which it is less sure than of the rest gains a bias. One that is sure of
+its errors is smoothed until they are outweighed. If the image's edges lie beside the outline, the map is smoothed over
+the width of its transitions, and the colours that it implies for each class count too, so that its boundaries can move
+to those edges.
 """
 
 import math

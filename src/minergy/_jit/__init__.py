@@ -2,7 +2,7 @@
 
 Neither kind of function may allocate or return an array. Reference counting is off, because in nested
 helpers that take arrays it costs up to 10x. Division by zero gives inf, as in NumPy. They can hold
-neither nested functions, comprehensions nor the walrus operator.
+neither nested functions, comprehensions nor the walrus operator, and `min` and `max` take only scalars.
 """
 
 from collections.abc import Callable
@@ -46,6 +46,11 @@ def inline(function: F) -> F:
     """Compile a helper into the kernels that call it. Python still sees the plain function."""
     overload(function, jit_options=_INLINE, strict=False)(lambda *_: function)
     return function
+
+
+def inlined(entry: F) -> F:
+    """A kernel's body as a helper. Where Python never calls it with the same types, that saves compiling it twice."""
+    return inline(cast(F, getattr(entry, "py_func", entry)))
 
 
 def specialise(generic: Callable[..., Any], kind: type) -> Callable[[F], F]:

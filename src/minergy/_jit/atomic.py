@@ -5,9 +5,11 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
+from minergy._jit.lowering import address
+
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+    return address(context, builder, signature.args, *values[:2])
 
 
 @intrinsic

@@ -1,15 +1,56 @@
 """Numba's contexts for types and for code, with short cuts for what kernels do on every line.
 
-They only save time in compiling. Other Numba code in the process keeps the usual contexts.
+They save time in compiling. Other Numba code in the process keeps the usual contexts, and its options reach no kernel.
 """
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from numba.core import cgutils, cpu, datamodel, types
+from numba.extending import intrinsic, models, register_model
 from numba.np.arrayobj import load_item, store_item
+
+
+def _extreme(beats: Any) -> Any:
+    """`min` or `max` of several scalars as plain instructions, where Numba compiles a function for each signature."""
+
+    def emit(context: Any, builder: Any, sig: Any, arguments: Any) -> Any:
+        kind, given = sig.return_type, zip(cgutils.unpack_tuple(builder, arguments[0]), sig.args[0], strict=True)
+        compare = context.get_function(beats, types.boolean(kind, kind))
+        values = [context.cast(builder, value, its_kind, kind) for value, its_kind in given]
+        return reduce(lambda best, value: builder.select(compare(builder, (value, best)), value, best), values)
+
+    def extreme(context: Any, *kinds: Any) -> Any:
+        kind = context.unify_types(*map(types.unliteral, kinds))
+        is_scalar = isinstance(kind, (types.Number, types.Boolean))
+        return (kind(types.StarArgTuple.from_types(kinds)), emit) if is_scalar else None
+
+    return intrinsic(extreme)
+
+
+_MIN, _MAX = _extreme(operator.lt), _extreme(operator.gt)
+
+
+class _Function(types.Function):
+    """The type of a function or an operator within kernels, which keeps the code that it chose for each signature.
+
+    Numba's own type chooses again whenever it writes a call. In between it holds the last choice that anyone made,
+    which may be the code for someone else's `fastmath`.
+    """
+
+    def __init__(self, templates: Any, context: Any) -> None:
+        super().__init__(templates)
+        self._choose = cache(partial(super().get_call_type, context, kws={}))
+
+    def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
+        return super().get_call_type(context, args, kws) if kws else self._choose(tuple(args))
+
+
+register_model(_Function)(models.OpaqueModel)
+_function = cache(_Function)
 
 
 class KernelTyping:
@@ -32,8 +73,12 @@ class KernelTyping:
             answer = self._answers[key] = resolve(*question, **rest)
         return answer
 
+    def resolve_value_type(self, value: Any) -> Any:
+        kind = self._context.resolve_value_type(_MIN if value is min else _MAX if value is max else value)
+        return _function(kind.templates, self._context) if type(kind) is types.Function else kind
+
     def resolve_function_type(self, function: Any, kinds: Sequence[Any], keywords: Any) -> Any:
-        if keywords:
+        if keywords or type(function) is types.Function:  # see `_Function`
             return self._context.resolve_function_type(function, kinds, keywords)
         return self._ask(self._context.resolve_function_type, function, tuple(kinds), kws={})
 
@@ -47,8 +92,17 @@ class KernelTyping:
 class KernelTarget(cpu.CPUContext):
     """A copy of a target context that writes less LLVM code for calls and for the entries of arrays."""
 
-    def __init__(self, context: Any) -> None:
-        self.__dict__ = dict(vars(context))
+    _sizes: ClassVar[dict[str, int]] = {}
+    _subroutines: ClassVar[dict[Any, Any]] = {}  # Numba shares its own among all callers, whatever their `fastmath`
+
+    def __init__(self, context: Any, typing: KernelTyping) -> None:
+        self.__dict__ = {**vars(context), "typing_context": typing, "cached_internal_func": self._subroutines}
+
+    def get_abi_sizeof(self, kind: Any) -> int:
+        """Numba asks for the size of every variable, and has LLVM parse a module each time."""
+        if (size := self._sizes.get(str(kind))) is None:
+            size = self._sizes[str(kind)] = super().get_abi_sizeof(kind)
+        return size
 
     def get_arg_packer(self, kinds: Sequence[Any]) -> Any:
         """A named tuple is passed as one value, where Numba takes each of its arrays apart into seven.

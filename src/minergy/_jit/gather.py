@@ -4,21 +4,18 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from minergy._jit import inline, unsigned
-from minergy._jit.lowering import VectorType, convert, lanes_of, operation
+from minergy._jit.lowering import VectorType, address, convert, lanes_of, operation
 from minergy._jit.vector import LANES, Vector, like, load, ramp, store, total, where
 
 
 def _gather(context: Any, builder: Any, sig: Any, array: Any, indices: Any) -> Any:
     result = ir.Constant(context.get_value_type(sig.return_type), None)
-    view = context.make_array(sig.args[0])(context, builder, array)
+    kinds = sig.args[0], sig.args[1].dtype
     for lane in map(ir.IntType(32), range(LANES)):
-        index = context.cast(builder, builder.extract_element(indices, lane), sig.args[1].dtype, types.intp)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, index, view.nitems)
-        result = builder.insert_element(result, builder.load(builder.gep(view.data, [index])), lane)
+        entry = address(context, builder, kinds, array, builder.extract_element(indices, lane), 1)
+        result = builder.insert_element(result, builder.load(entry), lane)
     return result
 
 

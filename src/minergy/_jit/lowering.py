@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
@@ -89,6 +90,15 @@ def binary(combine: Callable[..., Any]) -> Callable[..., Any]:
 def lanes_of(array: Any, *_: Any) -> Any:
     """The vector type that an array holds, if it can hold one."""
     return VectorType(array.dtype) if array.layout == "C" and array.dtype != types.boolean else None
+
+
+def address(context: Any, builder: Any, kinds: Any, array: Any, index: Any, count: int = 0) -> Any:
+    """Where a flat index lies in an array. If bounds are checked, `count` entries from there on must be inside."""
+    model, index = context.data_model_manager.lookup(kinds[0]), context.cast(builder, index, kinds[1], types.intp)
+    for offset in {0, count - 1} if count and context.enable_boundscheck else ():
+        size = model.get(builder, array, "nitems")
+        cgutils.do_boundscheck(context, builder, builder.add(index, index.type(offset)), size)
+    return builder.gep(model.get(builder, array, "data"), [index])
 
 
 def convert(context: Any, builder: Any, sig: Any, value: Any, _: Any) -> Any:

@@ -93,7 +93,7 @@ class KernelCompiler(compiler.Compiler):
 
     def compile_extra(self, function: Any) -> Any:
         self.state.typingctx = KernelTyping(self.state.typingctx)
-        self.state.targetctx = KernelTarget(self.state.targetctx)
+        self.state.targetctx = KernelTarget(self.state.targetctx, self.state.typingctx)
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         collecting = gc.isenabled()

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from minergy._jit.lowering import lanes_of, operation
+from minergy._jit.lowering import address, lanes_of, operation
 from minergy._jit.vector import LANES, Vector
 
 
@@ -22,13 +22,9 @@ def _first(builder: Any, x: Any, count: int) -> Any:
 
 
 def _address(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> tuple[Any, Any]:
-    view, count = context.make_array(sig.args[0])(context, builder, array), len(sig.args[-1])
-    index = context.cast(builder, index, sig.args[1], types.intp)
-    if context.enable_boundscheck:
-        for lane in (0, count - 1):
-            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(lane)), view.nitems)
+    count = len(sig.args[-1])
     short = ir.VectorType(context.get_value_type(sig.args[0].dtype), count)
-    return builder.bitcast(builder.gep(view.data, [index]), short.as_pointer()), short
+    return builder.bitcast(address(context, builder, sig.args, array, index, count), short.as_pointer()), short
 
 
 def _load(context: Any, builder: Any, sig: Any, array: Any, index: Any, _: Any) -> Any:

@@ -20,6 +20,7 @@ from minergy._jit.lowering import (
     MASK,
     PAIRS,
     VectorType,
+    address,
     binary,
     common,
     convert,
@@ -77,13 +78,8 @@ define(
 
 
 def _address(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:
-    view = context.make_array(sig.args[0])(context, builder, array)
-    index = context.cast(builder, index, sig.args[1], types.intp)
-    if context.enable_boundscheck:
-        for lane in (0, LANES - 1):
-            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(lane)), view.nitems)
     pointer = context.get_value_type(VectorType(sig.args[0].dtype)).as_pointer()
-    return builder.bitcast(builder.gep(view.data, [index]), pointer)
+    return builder.bitcast(address(context, builder, sig.args, array, index, LANES), pointer)
 
 
 def _load(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:

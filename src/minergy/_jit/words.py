@@ -6,6 +6,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
+from minergy._jit.lowering import address
+
 
 def word_at(text: Any, index: Any) -> Any:
     """Eight bytes of a flat array from `index` on as one integer, the first byte lowest."""
@@ -21,11 +23,9 @@ type_callable(trailing_zeros)(lambda _: lambda word: types.int64)
 
 @lower_builtin(word_at, types.Array, types.Integer)
 def _word_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    view = context.make_array(signature.args[0])(context, builder, values[0])
-    index, word = context.cast(builder, values[1], signature.args[1], types.intp), context.get_value_type(types.int64)
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, builder.add(index, index.type(7)), view.nitems)
-    return builder.load(builder.bitcast(builder.gep(view.data, [index]), word.as_pointer()), align=1, typ=word)
+    start = address(context, builder, signature.args, values[0], values[1], 8)
+    word = context.get_value_type(types.int64)
+    return builder.load(builder.bitcast(start, word.as_pointer()), align=1, typ=word)
 
 
 @lower_builtin(trailing_zeros, types.int64)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import Array, frozen
 from minergy._jit import inline, signed
 from minergy._jit.vector import LANES
 from minergy.flow.graph import eibfs
@@ -24,6 +24,8 @@ class EmbeddedEngine(NamedTuple):
     tails, heads : the ends of the edges.
     capacity, reverse, flow, excess : as in `Engine`, but flat.
     side : after `cut`, 1 on the smallest source side and 0 elsewhere.
+    ends, first, neighbours : what `connect` writes. `fixed_ends` and `state` have read-only views of them, as a
+        `GraphEngine` has, so that both share their compiled code.
     """
 
     tails: Array
@@ -34,7 +36,10 @@ class EmbeddedEngine(NamedTuple):
     excess: Array
     side: Array
     ends: Array
+    first: Array
+    neighbours: Array
     counts: Array
+    fixed_ends: Array
     state: State
 
 
@@ -49,9 +54,10 @@ def new_embedded(nodes: int, edges: int) -> EmbeddedEngine:
     """Room for graphs of up to so many nodes and edges."""
     n, m = nodes + LANES, edges + LANES
     limits, flow, excess = np.zeros(2 * m, np.int64), np.zeros(m, np.int64), np.zeros(n, np.int64)
+    ends, first, neighbours = np.zeros(2 * m, np.uint32), np.zeros(n, np.uint32), np.zeros(2 * m, NEIGHBOUR)
     state = State(
-        np.zeros(n, np.uint32),
-        np.zeros(2 * m, NEIGHBOUR),
+        frozen(first),
+        frozen(neighbours),
         limits=limits,
         against=np.uint32(m),
         flow=flow,
@@ -64,7 +70,7 @@ def new_embedded(nodes: int, edges: int) -> EmbeddedEngine:
         queues=np.zeros((4, n), np.uint32),
     )
     tails, heads = np.zeros((2, m), np.uint32)
-    scratch = np.zeros(n, np.uint8), np.zeros(2 * m, np.uint32), np.zeros(n, np.uint32)
+    scratch = np.zeros(n, np.uint8), ends, first, neighbours, np.zeros(n, np.uint32), frozen(ends)
     return EmbeddedEngine(tails, heads, limits[:m], limits[m:], flow, excess, *scratch, state)
 
 
@@ -78,7 +84,7 @@ def connect(engine: EmbeddedEngine, nodes: int, edges: int) -> None:
         engine.ends[2 * edge], engine.ends[2 * edge + 1] = tail, head
         engine.counts[tail] += tail != head
         engine.counts[head] += tail != head
-    sort_arcs(engine.ends[: 2 * edges], engine.counts[:nodes], engine.state.first, engine.state.neighbours)
+    sort_arcs(engine.fixed_ends[: 2 * edges], engine.counts[:nodes], engine.first, engine.neighbours)
 
 
 @inline
@@ -111,7 +117,7 @@ def cut(engine: EmbeddedEngine, nodes: int, edges: int) -> int:
         s.queues,
     )
     while True:
-        eibfs.plant(s, engine.ends)
+        eibfs.plant(s, engine.fixed_ends)
         if eibfs.search(s, signed(eibfs.SOURCE), signed(2**62)) == eibfs.DONE:
             break
     for node in range(nodes):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minergy._arrays import INT64, Array, for_kernel, frozen
-from minergy._jit import inline, kernel, signed, unsigned
+from minergy._jit import inline, inlined, kernel, signed, unsigned
 from minergy._jit.vector import LANES
 from minergy.flow.graph.embedded import EmbeddedEngine, connect, cut, embedded_bytes, has_excess, new_embedded
 from minergy.flow.small import ORDINARY
@@ -42,6 +42,7 @@ OPENING = "expansion"
 
 _HIGHEST = highest_unary(INT64)
 _NONE_FIXED = frozen(np.empty(0, np.int32))
+_visit_sites, _set_edges, _take_regions = inlined(visit_sites), inlined(set_edges), inlined(take_regions_that_gain)
 
 
 class Schedule(NamedTuple):
@@ -104,7 +105,7 @@ def _make(work: _Workspace, pairs: MoveTables, rounding_error: int, move: Move) 
     set_terminals(sites, move, engine.excess)
     arrays = engine.capacity, engine.reverse, engine.flow, engine.excess, work.shares[0], work.shares[1]
     edges = EdgeList(signed(0), engine.tails, engine.heads)
-    set_edges(sites, move, pairs, signed(pairs.top), edges, arrays, signed(0), count, False)
+    _set_edges(sites, move, pairs, signed(pairs.top), edges, arrays, signed(0), count, False)
     is_expansion = move.kind == EXPAND and move.alpha == move.beta
     may_gain = (has_excess(engine, sites.size) or not is_expansion) and cut(engine, sites.size, count) >= is_expansion
     for edge in range(count):
@@ -112,10 +113,7 @@ def _make(work: _Workspace, pairs: MoveTables, rounding_error: int, move: Move) 
     if not may_gain:
         return False
     propose(sites, move, engine.side, work.proposal)
-    return (
-        take_regions_that_gain(sites, pairs, work.neighbours, work.proposal, rounding_error, signed(0), sites.size)[1]
-        > 0
-    )
+    return _take_regions(sites, pairs, work.neighbours, work.proposal, rounding_error, signed(0), sites.size)[1] > 0
 
 
 @inline
@@ -125,7 +123,7 @@ def _follow(work: _Workspace, pairs: MoveTables, rounding_error: int, schedule: 
     work.active[:] = True
     for _ in range(schedule.sweeps):
         energy = sites, pairs, work.neighbours, work.tallies
-        visit_sites(*energy, work.active, work.costs, rounding_error, signed(0), sites.size)
+        _visit_sites(*energy, work.active, work.costs, rounding_error, signed(0), sites.size)
     for cycle in range(-1, cycles):
         moves = schedule.opening if cycle < 0 else schedule.cycle
         if cycle < 0 or (cycle == 0 and len(schedule.opening)):

@@ -214,3 +214,27 @@ def test_sure_dots_and_a_few_sure_holes_are_no_salt_and_pepper():
     truth = distance((90, 90), 30) < 15
     truth[60::5, ::5], truth[:, 70], truth[30, 30] = True, True, False
     assert np.array_equal(mg.segment(probabilities=1.0 * truth).labels, truth)
+
+
+@pytest.mark.parametrize(
+    ("shape", "connectivity", "direction"),
+    [
+        ((90, 90), 1, (0, 1)),
+        ((90, 90), 2, (0, 1)),
+        ((90, 90), 2, (1, 1)),
+        ((1, 90, 90), 1, (0, 0, 1)),
+        ((40, 40, 40), 1, (0, 0, 1)),
+        ((40, 40, 40), 3, (0, 0, 1)),
+    ],
+)
+@pytest.mark.parametrize("sure", [0.95, 1])
+def test_a_thin_line_outlives_salt_and_pepper(shape, connectivity, direction, sure):
+    truth = distance(shape, np.multiply(shape, 0.3) // 1) < shape[-1] / 4
+    line = tuple(np.multiply(shape, 0.6).astype(int)[:, None] + np.outer(direction, np.arange(-4, shape[-1] // 3)))
+    truth[line] = True
+    flipped = truth ^ (np.random.default_rng(0).random(shape) < 0.01)
+    flipped[line] = True
+    chances = np.where(flipped, sure, 1 - sure)
+    labels = mg.segment(probabilities=chances, label_axis=None, connectivity=connectivity).labels
+    assert labels[line].all()
+    assert np.count_nonzero(labels != truth) < np.count_nonzero(flipped != truth) / 4  # errors on the border remain

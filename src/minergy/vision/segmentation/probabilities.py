@@ -3,9 +3,9 @@
 The cost of a class is minus the logarithm of its probability. No one smoothness suits all classifiers, so the default
 follows what `survey.py` finds, and a map that shows no errors keeps its likeliest classes. A noisy map is smoothed as
 much as its objects can bear, and a class of which it is less sure than of the rest gains a bias. One that is sure of
-its errors is smoothed until they are outweighed. If the image's edges lie beside the outline, the map is smoothed over
-the width of its transitions, and the colours that it implies for each class count too, so that its boundaries can move
-to those edges.
+its errors is smoothed until they are outweighed, which spares thin lines unless the errors clump. If the image's edges
+lie beside the outline, the map is smoothed over the width of its transitions, and the colours that it implies for each
+class count too, so that its boundaries can move to those edges.
 """
 
 import math
@@ -24,6 +24,7 @@ from minergy.vision.segmentation.survey import SMALLEST, Survey, misfit, spelt_o
 _NOISY = 0.002, 0.01  # the spikes per boundary from which a map is smoothed, and from which in full
 _SPARSE, _GENTLE = (0.05, 0.1), 0.45  # up to so many spikes and so much tangle, only this share of that is done
 _SALTED = 0.005, 0.02  # the spikes from which they are outweighed however sure they are, and from which in full
+_CLUMPED = 0.025, 0.045  # the specks from which so many errors touch that thin lines are given up, and in full
 _GRAINY = 0.15, 0.3  # the grain from which a map is smoothed, and from which in full
 _TANGLED = 0.2, 0.4  # the same for the tangle
 _MISPLACED = 0.84, 0.94  # the same for the misfit, from which its outline follows the image
@@ -34,6 +35,7 @@ _AGAINST_SPIKES, _STOUT = 0.55, 0.9  # the smoothness, in thicknesses of the obj
 _OF_EVIDENCE = 0.7  # times their thickness: the share of the objects' evidence that their boundary may cost
 _AGAINST_GRAIN = 1.5  # sites: the smoothness is one for each nat of evidence, up to this
 _AGAINST_ERRORS = 0.6  # sites for each nat of a lone site's lead, at which it and most pairs of such sites vanish
+_COMPANIONS = 1.2  # a site's neighbours of its own class, up to which it may go: one in a pair, and two in a line
 _SHRINKAGE = 0.03  # of the largest class's usual lead: the bias that gives thin objects back what smoothing takes
 _TO_EDGES = 1 / 3  # the smoothness, in widths of a transition
 _WITH_IMAGE = 1.9  # times as much against noise, since the image makes the true boundaries cheap
@@ -152,9 +154,20 @@ def _defaults(found: Survey, domain: Domain, bias: Array, gain: float, freedom: 
     to_edges = np.minimum(np.minimum(_TO_EDGES * found.width, evidence * thickness), np.maximum(thickness / 2, 1))
     sites = np.maximum(np.maximum(noise, _LEAST) * against_noise, freedom * np.maximum(to_edges, against_noise))
     salt = np.maximum(_ramp(found.spikes, _SALTED), _coarseness(found))
-    sites = np.maximum(sites, gain * salt * _AGAINST_ERRORS * found.error)
+    against_errors = _AGAINST_ERRORS * found.error
+    excess = (against_errors - _sparing_lines(domain) * found.evidence).clip(0)
+    against_errors -= excess * (1 - _ramp(found.specks, _CLUMPED))
+    sites = np.maximum(sites, gain * salt * against_errors)
     each = zip(sites * min(domain.grid.spacing), bias + noise[:, None] * own, noise + freedom == 0, strict=True)
     return [_costs(domain, *settings) for settings in each]
+
+
+def _sparing_lines(domain: Domain) -> float:
+    """The smoothness, in sites for each nat of evidence, that removes pairs of sites and keeps lines of one site."""
+    grid = domain.grid
+    full, nat = domain._replace(time_smoothness=0).full_weights(min(grid.spacing), 2)
+    weights = full[(abs(grid.offsets) < grid.shape).all(axis=1)]
+    return nat / float(2 * weights.sum() - _COMPANIONS * weights.max()) if weights.any() else 0
 
 
 def _noise(found: Survey, freedom: float = 0) -> Array:

@@ -37,6 +37,7 @@ class Survey(NamedTuple):
     thickness : the objects' volume per boundary.
     grain : the typical change between neighbours along the roughest axis, in changes across a boundary.
     spikes : their number per pair of neighbours across a boundary.
+    specks : the share of the sites that differ from their neighbours along all axes.
     error : the lead of lone sites, in nats: the lesser of the means in the objects and in the largest class.
     tangle : the share of such pairs beside which the class changes twice more, within two sites along their line.
     sureness : for each class, its median probability where it is the likeliest.
@@ -49,6 +50,7 @@ class Survey(NamedTuple):
     thickness: Array
     grain: Array
     spikes: Array
+    specks: Array
     error: Array
     tangle: Array
     sureness: Array
@@ -131,6 +133,7 @@ def survey(sample: Array, at: Callable[[Array], Array], inside: Array, rows: lis
         thickness=objects.clip(1) / boundary.clip(1),
         grain=grains / jumps,
         spikes=spikes,
+        specks=is_speck.reshape(count, -1).sum(axis=1) / max(np.count_nonzero(inside), 1),
         error=errors.reshape(count, 2).min(axis=1),
         tangle=_tangle(at, crossings, domain.grid.shape, count) * (has_holes | (spikes > 0)),
         sureness=sureness,

@@ -226,3 +226,12 @@ def test_the_exact_method_keeps_within_a_memory_limit(per_site):
         assert tracemalloc.get_traced_memory()[1] <= per_site * image.size
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("kind", "offset"), [(np.float32, 1e5), (np.float32, -1e6), (np.float64, 1e12)])
+def test_the_bound_allows_for_values_that_their_type_rounds(kind, offset):
+    """The same image near 0 has the same minimum, and there doubles resolve it."""
+    image = (np.random.default_rng(0).normal(size=(12, 13)) + offset).astype(kind)
+    least = denoise(image.astype(float) - offset, method="exact", smoothness=0.3).energy
+    result = denoise(image, method="exact", smoothness=0.3)
+    assert 0.95 * least < result.bound <= least < result.energy

@@ -256,6 +256,19 @@ class Variation:
             for block in self.topology.edge_blocks(BLOCK)
         )
 
+    def _rounding_cost(self) -> float:
+        """How far above the minimum its rounded values can lie. It matters where they are far from 0 for their range.
+
+        Rounding keeps their order, so it costs half the square of each move. No move is longer than the way back to
+        the image, which the site's edges bound.
+        """
+        share = float(np.finfo(self.values.dtype).eps) + 2.0**-52 * self.topology.size  # a level is a mean
+        pull, cost = self.topology.degree * float(self.weight.max(initial=0)), 0.0
+        for out in self.outs:
+            moves = np.abs(self._known(out), dtype=np.float64) * share
+            cost += float(np.square(np.minimum(moves, pull, out=moves), out=moves).sum()) / 2
+        return cost
+
     def result(self, run: Run, tolerance: float) -> Result:
         """Solve within the limits of a run. The labels are `values`, and the energy is the objective."""
         check_amount(tolerance, "tolerance", "a relative gap")
@@ -269,7 +282,10 @@ class Variation:
         status: Status = run.interruption or ("converged" if self.isotropic and not self._is_line() else "optimal")
         energy = self.energy()
         precision = 1e-6 if self.values.dtype == np.float32 else 1e-9
-        bound = energy * (1 - precision) if status == "optimal" else min(math.fsum(self.bounds), energy)
+        if status == "optimal":
+            bound = max(energy * (1 - precision) - self._rounding_cost(), 0.0)
+        else:
+            bound = min(math.fsum(self.bounds), energy)
         history = (Progress(run.seconds, energy, bound, name),)
         return Result(
             self.values, energy, bound, np.full(self.values.shape, status == "optimal"), status, name, history

@@ -82,3 +82,25 @@ def test_ordinary_costs_that_cancel_are_proven(method, labels):
     model = mg.Model(grid, rng.normal(size=(30, 30, labels)), mg.Linear(), weights)
     level = model.replace(unary=model.unary - mg.minimize(model, method).energy / grid.size)
     assert mg.minimize(level, method).status == "optimal"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("pairs", "paid"), [(10, 1e6), (100, 1e6), (2000, 1e3)])
+@pytest.mark.parametrize("gain", [1e-6, 1e-3])
+def test_paid_costs_that_are_all_huge_excuse_no_more_than_the_precision(method, pairs, paid, gain):
+    unary = [[0, -gain], [0, 2 * gain], [0, np.inf], [0, -1e15]] + [[paid, np.inf], [-paid, np.inf]] * pairs
+    model = mg.Model(mg.Graph(len(unary), [(0, 1), (2, 3)]), unary, mg.Linear(), [gain / 4, np.inf])
+    result = mg.minimize(model, method)
+    assert result.bound <= -0.75 * gain + 2.0**-46 * 2 * pairs * paid
+    assert result.labels[0] == 1 or not result.proven[0]
+
+
+@pytest.mark.parametrize("method", ["cut", "regions"])
+def test_many_gains_that_are_rounded_alike_give_no_false_proof(method):
+    pairs, gain, constant = 10_000, 1e-6, 1e6
+    unary = np.array([[0, np.inf], [0, 0], [constant, np.inf], *[[0, -gain], [0, 2 * gain]] * pairs])
+    graph = mg.Graph(len(unary), np.r_[[(0, 1)], np.arange(3, len(unary)).reshape(-1, 2)])
+    for reward in np.logspace(10, 14, 17):
+        unary[1, 1] = -reward
+        model = mg.Model(graph, unary, mg.Linear(), np.r_[np.inf, [gain / 4] * pairs])
+        assert _is_honest(mg.minimize(model, method), constant - 0.75 * gain * pairs)

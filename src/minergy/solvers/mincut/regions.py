@@ -182,7 +182,7 @@ class Regions(CutSolver):
                 f"the run, or {checkpoint.folder.path} is damaged, so start anew in another work folder"
             )
         # As in `cut`, but the labels may be too many to look at what they pay.
-        likely = error / max(math.sqrt(topology.size), 1)  # the worst case has all roundings go the same way
+        likely = error / max(topology.size / 2**22, 1)  # with more sites, 64 bits no longer cover the worst case
         is_optimal = not error or likely <= model.precision * (abs(energy) or small_gains(model))
         # A sum of floats depends on its order, so the driver scores those again.
         return Step(labels, energy, safe_bound(model, energy, error), optimal=is_optimal, scored=integers)

@@ -28,7 +28,7 @@ from minergy.solvers.result import Result
 from minergy.topology import Grid, Topology
 from minergy.topology.base import check_topology
 from minergy.vision.denoising.plateaus import plateaus
-from minergy.vision.denoising.tv_line import BYTES_PER_SITE, smooth_line
+from minergy.vision.denoising.tv_line import BYTES_PER_SITE, resolves, smooth_line
 from minergy.vision.images import move_axis, refuse_ambiguous
 from minergy.vision.no_data import content_beside_no_data, without_no_data
 
@@ -157,7 +157,7 @@ class Variation:
             while done < len(self.planes) and self.topology.size and (self.seen is None or self.seen.any()):
                 plane, out = self.planes[done], self.outs[done]
                 done += 1
-                if self._is_line():
+                if self._is_line() and (not self.weight.ndim or resolves(plane, self.weight[0, :-1])):
                     yield from self._line(plane, out, run)
                 elif self.isotropic:
                     yield from self._smooth(plane, out, tolerance, run)

@@ -31,6 +31,15 @@ class _Line(NamedTuple):
     bends: Array
 
 
+def resolves(values: Array, weights: Array) -> bool:
+    """Whether the small values survive. The knots are rounded at the size of the most that can flow along an edge."""
+    harmless = 2.0**-22 * min(weights.max(initial=0), len(values) * (float(values.max()) - float(values.min())))
+    if harmless <= weights.min(initial=np.inf):
+        return True
+    sizes = np.abs(values[values != 0], dtype=np.float64)
+    return bool(harmless <= np.quantile(sizes, 0.1))
+
+
 def smooth_line(values: Array, weights: Array) -> Iterator[None]:
     """Turn contiguous float64 values into the minimiser of sum (x - values)² / 2 + sum weights * |x[1:] - x[:-1]|."""
     first = end = size = len(values)

@@ -3,9 +3,11 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from minergy import _run
 from minergy._run import Run
 
 LATE = """
@@ -57,3 +59,13 @@ def test_a_worker_s_error_reaches_the_caller():
 
     with pytest.raises(ZeroDivisionError):
         Run(threads=2).map(work, [0, 1])
+
+
+def test_a_worker_that_has_yet_to_start_keeps_no_reservation(monkeypatch):
+    late, run = [], Run(threads=2, memory_limit=100)
+    monkeypatch.setattr(_run, "_pool", lambda: SimpleNamespace(submit=lambda *job: late.append(job)))
+    assert run.map(run.reserve(10, "work").resize, [20, 30]) == [None, None]
+    assert run.memory_left == 100
+    ((assist, lock),) = late
+    assist(lock)
+    assert run.memory_left == 100

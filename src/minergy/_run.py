@@ -183,15 +183,16 @@ class Run:
             return list(map(function, items))
         results: list[Any] = [None] * len(items)
 
-        waiting = deque(enumerate(items))
+        # A worker may start long after the call has ended. It must not keep the work, and so its reservations, alive.
+        waiting = deque((results, i, function, item) for i, item in enumerate(items))
 
         def work() -> None:
             while True:
                 try:
-                    i, item = waiting.popleft()
+                    into, i, apply, item = waiting.popleft()
                 except IndexError:
                     return
-                results[i] = function(item)
+                into[i] = apply(item)
 
         def assist(busy: Lock) -> None:
             with busy:
@@ -208,12 +209,13 @@ class Run:
                     _pool().submit(assist, lock)
             work()
             _await(locks)  # a worker that starts later finds nothing left
+            if errors:
+                raise errors[0]
         except BaseException:
             waiting.clear()
             _await(locks)
+            errors.clear()
             raise
-        if errors:
-            raise errors[0]
         return results
 
 

@@ -104,3 +104,16 @@ def test_many_gains_that_are_rounded_alike_give_no_false_proof(method):
         unary[1, 1] = -reward
         model = mg.Model(graph, unary, mg.Linear(), np.r_[np.inf, [gain / 4] * pairs])
         assert _is_honest(mg.minimize(model, method), constant - 0.75 * gain * pairs)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("gain", [1e-6, 1e-3])
+@pytest.mark.parametrize("is_reward", [False, True])
+def test_a_small_cost_is_not_overlooked_among_huge_paid_ones(method, gain, is_reward):
+    for huge in np.logspace(7, 18, 12):
+        decoy, tie = ([[0, np.inf], [0, -huge]], np.inf) if is_reward else ([[0, huge], [0, -1e6]], huge)
+        for first in ([0, -gain], [gain, 0]):
+            unary = [first, [0, 2 * gain], *decoy] + [[1e6, np.inf], [-1e6, np.inf]] * 10
+            model = mg.Model(mg.Graph(len(unary), [(0, 1), (2, 3)]), unary, mg.Linear(), [gain / 4, tie])
+            result = mg.minimize(model, method)
+            assert result.labels[0] == 1 or not result.proven[0]

@@ -43,18 +43,18 @@ def is_negligible(error: float, model: Model, labels: Array, energy: Number) -> 
 
 
 def paid_rounding(model: Model, labels: Array) -> tuple[float, float]:
-    """The rounding of the sum that feasible labels pay, and an error that is tiny beside its smallest tenth.
+    """The rounding of the sum that feasible labels pay, and an error that is tiny beside the small costs.
 
-    The second is also within the model's precision of all their sizes, since even the smallest tenth may be huge.
+    For the second, each paid cost counts as the smallest, and each gain as the mildest, since nearly all may be huge.
+    It is also within the model's precision of the sizes that are paid.
     """
-    total, samples, step = 0.0, [np.empty(0)], model.topology.size // 2**16 + 1
+    total, count, smallest = 0.0, 0, math.inf
     for costs in Domains(model.replace(fixed=model.masked(labels))).decided_costs():
         sizes = np.abs(costs[costs != 0], dtype=np.float64)
-        total += float(sizes.sum())
-        samples.append(sizes[::step].copy())
-    sample = np.sort(np.concatenate(samples))
-    smallest = step * float(sample[: sample.size // 10].sum())
-    return 2.0**-46 * total, min(2.0**-15 * smallest, model.precision * total)
+        total, count = total + float(sizes.sum()), count + sizes.size
+        smallest = float(sizes.min(initial=smallest))
+    small = min(count * smallest, small_gains(model)) if count else 0.0
+    return 2.0**-46 * total, min(2.0**-15 * small, model.precision * total)
 
 
 def small_gains(model: Model) -> float:

@@ -33,11 +33,12 @@ class _Line(NamedTuple):
 
 def resolves(values: Array, weights: Array) -> bool:
     """Whether the small values survive. The knots are rounded at the size of the most that can flow along an edge."""
-    harmless = 2.0**-22 * min(weights.max(initial=0), len(values) * (float(values.max()) - float(values.min())))
-    if harmless <= weights.min(initial=np.inf):
+    flow = min(weights.max(initial=0), len(values) * (float(values.max()) - float(values.min())))
+    least = 2.0**-22 * flow  # smaller numbers keep fewer than 30 bits
+    if least <= weights.min(initial=np.inf):
         return True
     sizes = np.abs(values[values != 0], dtype=np.float64)
-    return bool(harmless <= np.quantile(sizes, 0.1))
+    return bool(least <= np.quantile(sizes, 0.1))
 
 
 def smooth_line(values: Array, weights: Array) -> Iterator[None]:

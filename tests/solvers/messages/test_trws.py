@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import minergy as mg
+from minergy._finish import finish
+from minergy._run import Run
 from minergy.errors import InputError, TooLargeError
+from minergy.solvers.messages import rounded, state
 from minergy.solvers.messages.trws import Relaxation, Trws
 from tests.brute_force import optima
 from tests.dual_models import relaxed_optimum, small_models, spin_glass
@@ -20,10 +23,10 @@ def test_bound_and_energy_enclose_the_optimum_with_and_without_factors():
 
 def test_the_bound_never_falls():
     for model in small_models(80):
-        state, bounds = Relaxation(model).state, []
+        messages, bounds = Relaxation(model).state, []
         for _ in range(8):
-            list(state.iterate())
-            bounds.append(state.total)
+            list(messages.iterate())
+            bounds.append(messages.total)
         assert bounds == sorted(bounds)
 
 
@@ -88,3 +91,48 @@ def test_a_memory_limit_that_holds_it_back_shows_in_the_name():
     roomy, tight = (mg.minimize(model, Trws(60), memory_limit=factor * needed) for factor in (8, 1.01))
     assert (free.solver, roomy.solver, tight.solver) == ("trws", "trws", "trws-low-memory")
     assert np.array_equal(free.labels, roomy.labels)
+
+
+def smooth_model():
+    """Noisy patches that barely outweigh their boundaries."""
+    rng = np.random.default_rng(0)
+    truth = np.kron(rng.integers(0, 4, (5, 5)), np.ones((20, 20), int))
+    unary = rng.integers(0, 100, (100, 100, 4)) + 40 * (truth[..., None] != np.arange(4))
+    return mg.Model(mg.Grid((100, 100)), unary, weights=200)
+
+
+def test_momentum_gains_more_in_twelve_iterations_than_twenty_do_without():
+    model = smooth_model()
+    plain, hastened = Relaxation(model).solve(20), Relaxation(model, momentum=True).solve(12)
+    assert hastened.state.rounded.bits == 16
+    assert plain.bound < hastened.bound <= mg.minimize(model, "expansion").energy
+    assert mg.minimize(model, Trws(12), tolerance=0).bound == np.ceil(hastened.bound)
+
+
+@pytest.mark.parametrize("large", [0, 10**9], ids=["narrow lanes", "wide lanes"])
+def test_every_bound_under_momentum_is_true(large, monkeypatch):
+    monkeypatch.setattr(rounded, "LARGE", large)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        unary, weights = rng.normal(0, 9, (3, 3, 3)), rng.normal(0, 20, (2, 3, 3))
+        model = mg.Model(mg.Grid((3, 3)), unary, weights=weights if seed % 2 else abs(weights))
+        relaxation, (best, rows) = Relaxation(model, momentum=True), optima(model)
+        for count in (3, 20):
+            finish(relaxation.iterate(count))
+        assert relaxation.bound <= best
+        assert relaxation.candidates(best).reshape(9, 3)[np.arange(9), rows].all()
+
+
+def test_momentum_does_not_depend_on_threads(monkeypatch):
+    monkeypatch.setattr(state, "GRAIN", 4)
+    alone, shared = (Relaxation(smooth_model(), Run(n), momentum=True).solve(12) for n in (1, 2))
+    assert len(shared.state._workspaces) == 2
+    assert np.array_equal(alone.state.values, shared.state.values)
+    assert np.array_equal(alone.labels, shared.labels)
+
+
+def test_without_memory_for_momentum_it_goes_on_plainly_and_says_so():
+    model = smooth_model()
+    plain = Relaxation(model).solve(11)
+    result = mg.minimize(model, Trws(11), tolerance=0, memory_limit=1.1 * plain.state.footprint)
+    assert (result.solver, result.bound) == ("trws-low-memory", np.ceil(plain.bound))

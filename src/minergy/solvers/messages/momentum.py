@@ -19,10 +19,10 @@ _FLOAT = np.zeros(1, np.float32)
 
 
 class Momentum:
-    """The share of its last move that a method should repeat."""
+    """The share of its last move that a method should repeat. It starts as it would be after `age` iterations."""
 
-    def __init__(self) -> None:
-        self._age, self._bound = 0.0, -math.inf
+    def __init__(self, age: float = 0) -> None:
+        self._age, self._bound = age, -math.inf
 
     def share(self, bound: float) -> float:
         """The share before the next iteration, given the bound after the last."""

@@ -8,7 +8,8 @@ divides it among its chains, and sends a new message along each edge ahead.
 
 Invariant: messages only move costs, so no labelling's energy changes, and the minima taken off them in one pass add
 up to a lower bound that no pass lowers. That holds in integers too, because the shares of a belief add up to it
-exactly and each rises with it.
+exactly and each rises with it. Between iterations, momentum (`momentum.py`) may move the messages on. Their bound is
+then still true but can fall, so the highest is kept.
 
 `_visit_site` is the paper's inner loop, `TrwsMessages.iterate` one iteration, and `Relaxation.steps` the outer loop.
 On a model with `Factor` terms, SRMP (`srmp.py`) takes the place of the first two.
@@ -49,8 +50,10 @@ ICM_SWEEPS, BP_ROUNDS = 4, 3
 """The most that are spent on one reading of labels."""
 NOISE = 2.0**-9
 """Lanes are too narrow once an iteration gains fewer units per site than this."""
+PLAIN_ITERATIONS, HEAD_START = 3, 8
+"""Momentum sets in after so many iterations, which settle easy models, and as strongly as if it were so many old."""
 LOW_MEMORY = "trws-low-memory"
-"""The name in the result where memory was too short for wider lanes or for belief propagation."""
+"""The name in the result where memory was too short for wider lanes, momentum or belief propagation."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Trws(Iterative):
         return extras_obstacle(model, Factor)
 
     def steps(self, model: Model, job: Job) -> Steps:
-        relaxation = Relaxation(model, job.run)
+        relaxation = Relaxation(model, job.run, spare=math.inf, momentum=True)
         if job.init is not None:
             relaxation.offer(job.init)
         yield from relaxation.steps(self.iterations)
@@ -220,8 +223,8 @@ class TrwsMessages(Messages):
 class Accelerated:
     """TRW-S with momentum, for which it keeps the messages of the iteration before."""
 
-    def __init__(self, messages: TrwsMessages) -> None:
-        self.messages, self._momentum, self._earlier = messages, Momentum(), messages.values[:0]
+    def __init__(self, messages: TrwsMessages, age: float = 0) -> None:
+        self.messages, self._momentum, self._earlier = messages, Momentum(age), messages.values[:0]
         self._memory = messages.run.reserve(0, "momentum")
         self._rounded: object = None
 
@@ -255,6 +258,8 @@ class Relaxation(Ascent):
     model : any model without label costs whose terms are all `Factor`s.
     run : threads and the memory limit; by default all cores and no limit.
     spare : the most bytes for a passing copy of the messages, on which belief propagation finds better labels.
+    momentum : after the first few iterations, repeat most of each one's move before the next. Under strong smoothing
+        that takes a third of the iterations, and it keeps a second copy of the messages.
 
     Attributes
     ----------
@@ -271,7 +276,7 @@ class Relaxation(Ascent):
     (0.0, 1.0, [0.5, 0.5])
     """
 
-    def __init__(self, model: Model, run: Run | None = None, spare: float = 2**25) -> None:
+    def __init__(self, model: Model, run: Run | None = None, spare: float = 2**25, momentum: bool = False) -> None:
         if not isinstance(model, Model):
             raise InputError(f"model is a {type(model).__name__}; pass a Model")
         if obstacle := extras_obstacle(model, Factor):
@@ -279,10 +284,10 @@ class Relaxation(Ascent):
         check_amount(spare, "spare", "a number of bytes")
         super().__init__(model.refreshed())
         self._checksum = None if self.model is model else checksum(model)  # a trusted model does not change
-        self.run, self.spare = run or Run(), spare
+        self.run, self.spare, self._wants_momentum = run or Run(), spare, momentum
         self._state: TrwsMessages | Clusters | None = None
         self._accelerated: Accelerated | None = None
-        self._may_refine, self._next_bp = True, 4 * BP_ROUNDS
+        self._may_refine, self._least_bits, self._next_bp = True, 16, 4 * BP_ROUNDS
 
     def steps(self, iterations: int) -> Steps:
         """Go on until the gap closes, the bound stalls or `iterations` more are done, with labels now and then."""
@@ -299,8 +304,9 @@ class Relaxation(Ascent):
         yield from self._iterate(count)
 
     def _accelerate(self) -> Steps:
-        """Give all further iterations momentum. It pays once there are to be some dozens."""
+        """Give all further iterations momentum, in lanes that are wide enough for a proof."""
         yield from self._load()
+        self._least_bits = 32  # momentum adds up moves that 16 bits round away
         if self._accelerated is None and isinstance(self._state, TrwsMessages):
             self._accelerated = Accelerated(self._state)
 
@@ -316,7 +322,16 @@ class Relaxation(Ascent):
             except TooLargeError:  # the narrow lanes still give a true bound
                 self._may_refine = False
                 yield Step(solver=LOW_MEMORY)
+        if self._wants_momentum and self.iterations >= PLAIN_ITERATIONS:
+            yield from self._take_up_momentum()
         yield from self.advance(self._accelerated or self.state, count)
+
+    def _take_up_momentum(self) -> Steps:
+        self._wants_momentum = False
+        if self._accelerated is None and isinstance(self._state, TrwsMessages):
+            self._accelerated = Accelerated(self._state, HEAD_START)
+            if not self.run.fits(self._state.values.nbytes):
+                yield Step(solver=LOW_MEMORY)
 
     def solve(self, iterations: int = 1000) -> "Relaxation":
         """Run `steps` to its end, and return this object."""
@@ -362,8 +377,8 @@ class Relaxation(Ascent):
         if not self._may_refine or not isinstance(self._state, TrwsMessages):
             return None
         rounded = self._state.rounded
-        if self._accelerated is not None and rounded.bits < 32:  # momentum adds up moves that 16 bits round away
-            return 32, rounded.ceiling
+        if rounded.bits < self._least_bits:
+            return self._least_bits, rounded.ceiling
         gains_are_noise = self.gain < NOISE * self.model.topology.size / rounded.scale
         if rounded.bits < 64 and gains_are_noise and min(self.gap, self.rise) < 8 * rounded.error:
             return 2 * rounded.bits, rounded.ceiling

@@ -111,9 +111,12 @@ def portion(x: Vector, parts: int, lane: Array) -> Vector:
     """About x / parts. Neither this nor what it leaves of x ever falls as x rises."""
     if parts <= 2:
         return x >> (parts - 1)
-    fraction = (1 << 15) // parts
     if np.iinfo(lane.dtype).bits == 16:
-        return like(like(x, _INT32) * like(like(2 * fraction, x), _INT32) >> 16, x)
+        return like(like(x, _INT32) * like(like(2 * ((1 << 15) // parts), x), _INT32) >> 16, x)
+    one = 1 << 15
+    while parts > one >> 9:  # at a hub, the first 15 bits of 1 / parts are mostly or wholly zeros
+        x, one = x >> 4, one << 4
+    fraction = one // parts
     return (x >> 15) * fraction + ((x & 0x7FFF) * fraction >> 15)
 
 

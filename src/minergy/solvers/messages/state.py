@@ -24,6 +24,13 @@ GRAIN = 1 << 9
 NO_LABELS = np.empty(0, np.int32)
 
 
+def copy_vectors(source: Array, target: Array) -> Steps:
+    """Copy a flat array, with pauses."""
+    for start in range(0, len(source), 8 * SLICE):
+        yield None
+        target[start : start + 8 * SLICE] = source[start : start + 8 * SLICE]
+
+
 class Messages:
     """A vector for each edge of a model, at first zero. A method adds its own `iterate`, which must `load` first.
 

@@ -33,21 +33,20 @@ from minergy.model.checksum import checksum
 from minergy.model.factor_graph.domains import allowed_labels
 from minergy.solvers.base import Job, Step, Steps, extras_obstacle
 from minergy.solvers.common import check_count
-from minergy.solvers.messages.ascent import Ascent, Iterative
+from minergy.solvers.messages.ascent import Iterative
 from minergy.solvers.messages.clusters import Clusters
 from minergy.solvers.messages.distance_transform import Workspace, get, portion, put, send, smallest
 from minergy.solvers.messages.fractional import fractional_solution
 from minergy.solvers.messages.momentum import Momentum, extrapolate
+from minergy.solvers.messages.reading import BP_ROUNDS, Readable, Reader
 from minergy.solvers.messages.reparameterisation import Reparameterisation
 from minergy.solvers.messages.rounded import IntegerEnergy
 from minergy.solvers.messages.schedule import Schedule
-from minergy.solvers.messages.state import NO_LABELS, SLICE, Messages
+from minergy.solvers.messages.state import NO_LABELS, SLICE, copy_vectors
 from minergy.solvers.messages.sweep import add_messages, choose_label, start_belief, visit, visit_runs
 from minergy.solvers.messages.tightening import Tightening
 from minergy.topology.accessors import degree, neighbour
 
-ICM_SWEEPS, BP_ROUNDS = 4, 3
-"""The most that are spent on one reading of labels."""
 NOISE = 2.0**-9
 """Lanes are too narrow once an iteration gains fewer units per site than this."""
 PLAIN_ITERATIONS, HEAD_START = 3, 8
@@ -150,7 +149,7 @@ def _make_pass(
     visit_runs(energy, messages, task, space, plan, counters, stop)
 
 
-class TrwsMessages(Messages):
+class TrwsMessages(Readable):
     """The messages of TRW-S on a pairwise model."""
 
     def iterate(self, labels: Array | None = None, bp: bool = False) -> Steps:
@@ -165,24 +164,14 @@ class TrwsMessages(Messages):
         arrays = {"labels": NO_LABELS, "beliefs": nothing, "inputs": nothing} | outputs
         return self.visit_all(_make_pass, Pass(way, bp, icm, **arrays))
 
-    def improve_by_icm(self, labels: Array, enough: float) -> Steps:
-        """Sweeps of ICM over flat labels, until one gains no more than `enough`."""
-        total = self.total
-        for turn in range(ICM_SWEEPS):
-            yield from self.sweep((-1) ** turn, icm=True, labels=labels)
-            gain, self.total = self.total / self.rounded.scale, total
-            if gain <= enough:
-                return
-            yield None
+    def sweep_by_icm(self, way: int, labels: Array) -> Steps:
+        return self.sweep(way, icm=True, labels=labels)
 
     def read_by_bp(self, labels: Array) -> Steps:
-        """Fill flat labels by belief propagation from a copy of the messages."""
         with self.run.reserve(self.values.nbytes, "a copy of the messages"):
             twin = copy.copy(self)
             twin.values = self.vectors(self.rounded.edges.size)
-            for start in range(0, len(self.values), 8 * SLICE):
-                yield None
-                twin.values[start : start + 8 * SLICE] = self.values[start : start + 8 * SLICE]
+            yield from copy_vectors(self.values, twin.values)
             for left in reversed(range(BP_ROUNDS)):
                 yield from twin.iterate(None if left else labels, bp=True)
                 yield None
@@ -246,11 +235,13 @@ class Accelerated:
             self._memory.release()
             if messages.run.fits(values.nbytes):
                 self._memory.resize(values.nbytes)
-                self._earlier = values.copy()
+                earlier = np.empty_like(values)
+                yield from copy_vectors(values, earlier)
+                self._earlier = earlier
         yield from messages.iterate(labels)
 
 
-class Relaxation(Ascent):
+class Relaxation(Reader):
     """TRW-S on a model, to be run in instalments and inspected in between.
 
     Parameters
@@ -287,7 +278,7 @@ class Relaxation(Ascent):
         self.run, self.spare, self._wants_momentum = run or Run(), spare, momentum
         self._state: TrwsMessages | Clusters | None = None
         self._accelerated: Accelerated | None = None
-        self._may_refine, self._least_bits, self._next_bp = True, 16, 4 * BP_ROUNDS
+        self._may_refine, self._least_bits = True, 16
 
     def steps(self, iterations: int) -> Steps:
         """Go on until the gap closes, the bound stalls or `iterations` more are done, with labels now and then."""
@@ -353,24 +344,18 @@ class Relaxation(Ascent):
             self._state = state
 
     def take_reading(self, labels: Array) -> Steps:
-        # Beliefs stay nearly tied for long, most of all at a hub, and labels read from them disagree needlessly.
-        # ICM mends much of that. Belief propagation from the same messages breaks the ties within a few rounds.
-        state, enough = self._state, self.gap / 16
-        if not isinstance(state, TrwsMessages) or self.labels is None:  # the first labels are often good enough
+        if isinstance(self._state, TrwsMessages):
+            yield from self._offer_improved(self._state, labels)
+        else:
             yield self.offer(labels)
+
+    def _try_bp(self, state: Readable, enough: float) -> Steps:
+        if state.values.nbytes > self.spare:
             return
-        yield from state.improve_by_icm(labels.reshape(-1), enough)
-        yield self.offer(labels)
-        if self.iterations < self._next_bp or state.values.nbytes > self.spare or self.solved:
-            return
-        if not self.run.fits(state.values.nbytes):
+        if self.run.fits(state.values.nbytes):
+            yield from super()._try_bp(state, enough)
+        else:
             yield Step(solver=LOW_MEMORY)
-            return
-        labels, before = np.zeros_like(labels), self.energy
-        yield from state.read_by_bp(labels.reshape(-1))
-        yield from state.improve_by_icm(labels.reshape(-1), enough)
-        yield self.offer(labels)
-        self._next_bp = self.iterations * (1 if self.energy < before else 2)  # it is tried less often where it failed
 
     def _finer_rounding(self) -> tuple[int, float] | None:
         """Bits and a ceiling for rounding the model again, if rounding is what holds the bound back."""

@@ -31,7 +31,12 @@ from minergy.flow.graph.forests import (
     withdraw,
 )
 
-SOURCE, SINK, EITHER = 0, 1, 2
+SOURCE, SINK, EITHER, IN_STEP = 0, 1, 2, 3
+"""Which forest a search grows: one of the two, the one that has had fewer orphans, or each in turn.
+
+The last is for the few small excesses that a nearly maximal flow leaves. A forest that grew alone would span a graph
+with hubs in a few levels, and fall apart each time one of its roots ran dry. Forests in step meet while they are small.
+"""
 DONE, PAUSED, OUT_OF_BUCKETS = 0, 1, 2
 
 
@@ -134,7 +139,7 @@ def search(s: State, goal: int, budget: int) -> int:
             growing.top += 1
             growing.level_end = growing.back
             other = s.forests[growing.mirror ^ 1]
-            if goal == EITHER and other.effort <= growing.effort:
+            if (goal == EITHER and other.effort <= growing.effort) or (goal == IN_STEP and other.top <= growing.top):
                 growing = other
     return PAUSED
 

@@ -75,7 +75,7 @@ class GraphEngine(Engine):
             self._pending.append(np.array(nodes, np.uint32).reshape(-1))
 
     def solve(self, run: Run) -> Iterator[None]:
-        return self._resume(eibfs.EITHER)
+        return self._resume(eibfs.IN_STEP if self.is_nearly_done else eibfs.EITHER)
 
     def smallest_source_side(self, run: Run) -> Array:
         return self._levels(eibfs.SOURCE) > 0
@@ -125,12 +125,12 @@ class GraphEngine(Engine):
         if pending is None or (pending and sum(state.forests["effort"].tolist()) > REPLANT * self.graph.n):
             if may_push and (yield from self._move_bulk(state)):
                 # The forests cannot meet any more, so grow the one that callers want.
-                goal = eibfs.SOURCE if goal == eibfs.EITHER else goal
+                goal = eibfs.SINK if goal == eibfs.SINK else eibfs.SOURCE
             eibfs.plant(state, self.graph.ends)
         elif pending:
             (nodes := np.concatenate(pending)).sort()
             eibfs.update(state, nodes[changes(nodes)])  # np.unique takes several times as long
-        yield from self._grow_forests(state, goal, may_push and goal == eibfs.EITHER)
+        yield from self._grow_forests(state, goal, may_push and goal in (eibfs.EITHER, eibfs.IN_STEP))
         self._pending = []
 
     def _move_bulk(self, state: State) -> Generator[None, None, bool]:

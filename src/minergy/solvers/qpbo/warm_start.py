@@ -68,14 +68,17 @@ def _order_by_residual_paths(adjacency: Adjacency, coupling: Array, flow: Array,
 def _sweep_excess(
     adjacency: Adjacency, coupling: Array, flow: Array, excess: Array, order: Array, place: Array
 ) -> None:
-    """From the last node to the first, each sends its excess to earlier neighbours, as far as its edges allow."""
+    """From the last node to the first, each sends its excess to earlier neighbours, as far as its edges allow.
+
+    Full edges count too: they may lead out of a small tree, whose excess would else be left for the engine.
+    """
     first, neighbours = adjacency
     for turn in range(len(order) - 1, -1, -1):
         v = order[turn]
         for i in range(first[v], first[v + 1]):
             w, edge, is_head = neighbours[i].node, neighbours[i].arc >> 1, neighbours[i].arc & 1
             weight, before = coupling[edge], flow[edge]
-            if place[w] < turn and _has_room(weight, before):
+            if place[w] < turn:
                 sign = 1 if weight > 0 else -1
                 way = -sign if is_head else 1
                 flow[edge] = min(max(before + way * excess[v], -abs(weight)), abs(weight))

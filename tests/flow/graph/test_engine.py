@@ -95,6 +95,14 @@ def test_random_graphs_are_certified(lane):
         check_sides(*random_engine(rng, rng.choice([1, 2, 5, 20, 200, 2000]), lane))
 
 
+def test_forests_that_grow_in_step_are_certified():
+    rng = np.random.default_rng(3)
+    for _ in range(60):
+        engine, terminal = random_engine(rng, rng.choice([1, 5, 20, 200, 2000]))
+        engine.is_nearly_done = True
+        check_sides(engine, terminal)
+
+
 @pytest.mark.parametrize("announce_nodes", [True, False])
 def test_changes_resume_from_the_old_flow(announce_nodes):
     rng = np.random.default_rng(1)

@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 import minergy as mg
 from minergy._finish import finish
 from minergy._run import Run
+from minergy.flow.graph import engine as graph_engine
 from minergy.solvers.qpbo import components, diffusion, roof_dual
 from minergy.solvers.qpbo.binary_problem import binary_problem
 from minergy.solvers.qpbo.doubled_network import DoubledNetwork
@@ -94,6 +95,18 @@ def test_the_proof_does_not_depend_on_how_far_diffusion_gets(sweeps, monkeypatch
         for roof in (finish(roof_dual.roof_dual(given, Run())) for given in (form, on_graph, turned)):
             assert roof.bound == expected.bound
             assert np.array_equal(roof.labels, expected.labels)
+
+
+def test_the_flow_that_is_left_on_a_graph_with_hubs_takes_a_few_looks_at_each_arc(monkeypatch):
+    rng, n, networks = np.random.default_rng(0), 30_000, []
+    graph = mg.Graph(n, np.c_[np.arange(3 * n) // 3, (n * rng.random(3 * n) ** 4).astype(int)])
+    weights = rng.integers(10, 30, 3 * n) * rng.choice([1, 1, -1], 3 * n)
+    monkeypatch.setattr(graph_engine, "NEARLY_DONE", 1000)  # push-relabel would start the count again
+    monkeypatch.setattr(
+        roof_dual, "DoubledNetwork", lambda *start: networks.append(DoubledNetwork(*start)) or networks[0]
+    )
+    mg.minimize(mg.Model(graph, rng.integers(0, 120, (n, 2)), weights=weights), Qpbo())
+    assert networks[0].engine._state.forests["work"].sum() < 4 * len(networks[0].graph.ends)
 
 
 def test_a_model_that_flips_make_submodular_is_solved():

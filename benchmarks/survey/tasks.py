@@ -51,9 +51,9 @@ def _walker(image, count=2, **options):
     )
 
 
-def seeded(n, **options):
+def seeded(n, count=2, **options):
     image = inputs.photo(n)
-    return beside_cut(n, mg.segment, image, seeds=inputs.strokes(image.shape[:2]), **options)
+    return beside_cut(n, mg.segment, image, seeds=inputs.strokes(image.shape[:2], count), **options)
 
 
 def _probable(shape, count, **options):
@@ -79,6 +79,8 @@ def segmenting():
         "strokes, scan of N x N x 5": lambda n: _walker(inputs.scan((*inputs.square(n / 5), 5))),
     }.items():
         yield Case(name, 50_000, "`random_walker`", make)
+    # On smaller pictures, the work on the coarse copy hides how the rest grows.
+    yield Case("strokes of 5 classes, large", 200_000, "one cut", partial(seeded, count=5))
     for name, make in {
         "box, scan": lambda n: beside_cut(n, mg.segment, inputs.scan(inputs.cube(n)), box=_box(inputs.cube(n))),
         "no hint, floats": lambda n: beside_cut(n, mg.segment, inputs.photo(n, "coffee") / 255, channel_axis=-1),

@@ -250,7 +250,7 @@ class Relaxation(Reader):
     run : threads and the memory limit; by default all cores and no limit.
     spare : the most bytes for a passing copy of the messages, on which belief propagation finds better labels.
     momentum : after the first few iterations, repeat most of each one's move before the next. Under strong smoothing
-        that takes a third of the iterations, and it keeps a second copy of the messages.
+        that saves most of the iterations, and it keeps a second copy of the messages.
 
     Attributes
     ----------

@@ -80,7 +80,7 @@ def segmenting():
     }.items():
         yield Case(name, 50_000, "`random_walker`", make)
     # On smaller pictures, the work on the coarse copy hides how the rest grows.
-    yield Case("strokes of 5 classes, large", 200_000, "one cut", partial(seeded, count=5))
+    yield Case("strokes of 5 classes, large", 100_000, "one cut", partial(seeded, count=5))
     for name, make in {
         "box, scan": lambda n: beside_cut(n, mg.segment, inputs.scan(inputs.cube(n)), box=_box(inputs.cube(n))),
         "no hint, floats": lambda n: beside_cut(n, mg.segment, inputs.photo(n, "coffee") / 255, channel_axis=-1),

@@ -20,6 +20,8 @@ FAMILIES = {
     **{f"proof/{name}": (partial(proofs.stopped_and_not, name), 20) for name in ("auto", "combilp")},
     "mixed-sizes": (kinds.mixed_sizes, 60),
     "decoys": (kinds.decoys, 30),
+    "near-ties": (partial(kinds.mixed_sizes, is_tied=True), 60),
+    "near-ties/decoys": (partial(kinds.decoys, is_tied=True), 60),
     "surfaces": (kinds.surfaces, 100),
     "min-marginals": (kinds.min_marginals, 200),
     "multicut": (multicuts.small, 300),

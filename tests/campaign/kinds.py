@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tests.brute_force import random_model, with_candidates
 from tests.campaign import solvers
 from tests.campaign.awkward import disguised, handicapped, inside, pick, small_topology
 from tests.campaign.exact import Truth
-from tests.campaign.mixed import mixed, with_decoys
+from tests.campaign.mixed import mixed, with_a_near_tie, with_decoys
 from tests.campaign.models import any_small, is_quick, smoothing_model, strained, takes
 from tests.solvers.layered.test_penalty import hard_model
 from tests.solvers.mincut.test_factors import concave_of_counts
@@ -136,9 +137,9 @@ def _swamped_any(rng):
     return swamped(rng, model) if is_quick(model := draw(rng)) else None
 
 
-def _mixed_any(rng):
+def _changed(change, rng):
     draws = any_small, random_model, _binary, _with_factors, with_hard_tables, with_submodular_factors, with_shapes
-    return mixed(rng, model) if (model := pick(rng, *draws)(rng)).topology.edge_mask().any() else None
+    return change(rng, model) if (model := pick(rng, *draws)(rng)).topology.edge_mask().any() else None
 
 
 def _with_candidates(rng):
@@ -196,18 +197,18 @@ def small(kind, rng):
         return solvers.judge(rng, truth := Truth(model), solver, _owes_a_proof(truth))
 
 
-def mixed_sizes(rng):
+def mixed_sizes(rng, is_tied=False):
     """Every method that proves or bounds, on one model. None owes a proof, and a false one is a failure."""
-    truth = Truth(model := drawn(rng, _mixed_any, lambda model: True))
+    truth = Truth(model := drawn(rng, partial(_changed, with_a_near_tie if is_tied else mixed), lambda model: True))
     for result in _results(rng, model, truth):
         _check_to_rounding(truth, result)
 
 
-def decoys(rng):
+def decoys(rng, is_tied=False):
     """The same, where there may be more huge gains than ordinary costs."""
     while True:
         with contextlib.suppress(mg.InputError):
-            core, model = with_decoys(rng)
+            core, model = with_decoys(rng, is_tied)
             break
     truth, size = Truth(core), core.topology.size
     for result in _results(rng, model, truth):
@@ -234,7 +235,7 @@ def _check_to_rounding(truth, result):
     assert highest <= truth.optimum + noise, f"{result!r} is above the optimum {float(truth.optimum)}"
     agreeing = np.flatnonzero((truth.rows == result.labels.ravel())[:, result.proven.ravel()].all(axis=1))
     row = agreeing[truth.units[agreeing].argmin()]
-    assert truth.is_optimal(row), f"{result!r} misses {float(truth.optimum)}"
+    assert truth.is_optimal(row), f"{result.solver}: {result!r} misses {float(truth.optimum)}"
 
 
 def surfaces(rng):

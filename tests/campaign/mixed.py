@@ -3,7 +3,8 @@
 import numpy as np
 
 import minergy as mg
-from tests.campaign.awkward import pick
+from tests.campaign.awkward import inside, pick
+from tests.campaign.exact import BITS, Truth
 
 
 def _giant(rng):
@@ -110,6 +111,33 @@ def mixed(rng, model):
     return model
 
 
+def nearly_tied(rng, model):
+    """The model with an optimum of about 0, which a rival beats or misses by a tiny share of the costs."""
+    truth, real = Truth(model), np.flatnonzero(inside(model.topology))
+    if truth.optimum == np.inf:
+        return model
+    best, unary = truth.rows[truth.best], model.unary.reshape(-1, model.n_labels).astype(float)
+    site, label, size = rng.choice(real), rng.integers(model.n_labels), np.median(abs(unary[unary < np.inf]))
+    if (rival := truth.units[truth.rows[:, site] == label].min()) < truth.units[truth.is_feasible].max():
+        unary[site, label] -= (rival - truth.units[truth.best]) / 2**BITS
+    if rng.random() < 0.5:  # the optimum may then pay nothing at all
+        unary[real] -= unary[real, best[real], None]
+    else:
+        unary[rng.choice(real)] -= float(truth.optimum)
+    unary[site, label] += pick(rng, 1, -1, -1) * size * 10 ** rng.uniform(-13, -8)
+    return model.replace(unary=unary.reshape(model.unary.shape))
+
+
+def with_a_near_tie(rng, model):
+    """The same after a change that may make the units coarse."""
+    return nearly_tied(rng, pick(rng, _heavy, _heavy, _baited, _with_a_soft_ban)(rng, _tiny(rng, model)))
+
+
+def _heavy(rng, model):
+    heavy = _some(rng, model.topology.edge_shape)
+    return model.replace(weights=np.where(heavy, pick(rng, _giant(rng), 10 ** rng.uniform(0, 7)), model.weights))
+
+
 def _core(rng):
     size, count = int(rng.integers(2, 7)), pick(rng, 2, 2, 3)
     unary = rng.integers(0, 20, (size, count)) * pick(rng, 1.0, rng.random((size, count)))
@@ -123,10 +151,11 @@ def _core(rng):
     return model
 
 
-def with_decoys(rng):
+def with_decoys(rng, is_tied=False):
     """A core, and the core with sites added that change no energy: a hard edge denies each a huge gain."""
     core, extra = _core(rng), pick(rng, 1, 2, 30)
+    core, giant = (nearly_tied(rng, core), 10 ** rng.uniform(0, 10)) if is_tied else (core, _giant(rng))
     size, others = core.topology.size, np.arange(core.n_labels) > 0
     edges = np.r_[core.topology.edges, np.c_[np.full(extra, size), size + 1 + np.arange(extra)]]
-    unary = np.r_[core.unary, [np.where(others, np.inf, 0)], [np.where(others, -_giant(rng), 0)] * extra]
+    unary = np.r_[core.unary, [np.where(others, np.inf, 0)], [np.where(others, -giant, 0)] * extra]
     return core, mg.Model(mg.Graph(len(unary), edges), unary, core.pairwise, np.r_[core.weights, [np.inf] * extra])

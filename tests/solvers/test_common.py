@@ -117,3 +117,15 @@ def test_a_small_cost_is_not_overlooked_among_huge_paid_ones(method, gain, is_re
             model = mg.Model(mg.Graph(len(unary), [(0, 1), (2, 3)]), unary, mg.Linear(), [gain / 4, tie])
             result = mg.minimize(model, method)
             assert result.labels[0] == 1 or not result.proven[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("paid", "gain"), [(1e6, 1e-6), (1e6, 1e-3), (1e9, 1e-3)])
+@pytest.mark.parametrize("is_reward", [False, True])
+def test_a_near_tie_between_huge_costs_is_not_misjudged(method, paid, gain, is_reward):
+    for huge in np.logspace(7, 18, 12):
+        decoy, tie = ([[0, np.inf], [0, -huge]], np.inf) if is_reward else ([[0, huge], [0, -paid]], huge)
+        unary = [[paid + gain, paid], [-paid, 2 * gain - paid], *decoy] + [[paid, np.inf], [-paid, np.inf]] * 10
+        model = mg.Model(mg.Graph(len(unary), [(0, 1), (2, 3)]), unary, mg.Linear(), [gain / 4, tie])
+        result = mg.minimize(model, method)
+        assert result.labels[0] == 1 or not result.proven[0]

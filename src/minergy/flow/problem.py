@@ -93,9 +93,9 @@ class Problem:
 
     @property
     def error(self) -> float:
-        """How far rounding can have lifted `flow`, and so how far the cut found can be from minimal."""
+        """How far rounding to the unit can have lifted `flow`, and so how far the cut found can be from minimal."""
         if self._exact:
-            return min(float(self.in_true_units(self.arcs / 2**FINER)) + SUM_ERROR * self.flow, self.flow)
+            return min(float(self.in_true_units(self.arcs / 2**FINER)), self.flow)
         return 0.0 if self.shift is None or self.is_coarse else min(self.in_true_units(self.arcs), self.flow)
 
     @property

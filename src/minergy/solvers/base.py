@@ -62,6 +62,7 @@ class Solver(ABC):
     name: ClassVar[str]
     exact: ClassVar[bool] = False
     heeds_tolerance: ClassVar[bool] = False
+    reruns: ClassVar[bool] = False  # so `rerun.py` may seek a proof where rounding has left a gap
     at_home_on_graphs: ClassVar[bool] = False  # so a model on a sparse mask comes as the graph of its sites
     works_on_ranks: ClassVar[bool] = False  # so a model with `Candidates` comes as that of `model/ranks.py`
 

@@ -1,6 +1,7 @@
 """Small tools for writing solvers."""
 
 import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,9 @@ from minergy.model import Factor, Model
 from minergy.model.blocks import has_float_type
 from minergy.model.factor_graph.domains import Domains
 from minergy.solvers.trivial_bound import negative_costs
+
+ROUNDING = 2.0**-46
+"""The rounding of a sum of floats, as a share of the sum of their magnitudes."""
 
 
 def check_count(value: Any, name: str, meaning: str = "", *, low: int = 0, high: float = math.inf) -> None:
@@ -33,34 +37,29 @@ def largest_cost(model: Model) -> Number:
 def is_negligible(error: float, model: Model, labels: Array, energy: Number) -> bool:
     """Whether a method that was rounded by at most so much may call these labels optimal.
 
-    Where the costs that they pay cancel, the error may be as large as the rounding of their sum, or tiny beside even
-    the small ones. A huge cost is no other excuse, paid or not. `small_gains` measures labels that pay nothing.
+    Where the costs that they pay cancel, the error may be as large as the rounding of their sum, and no larger.
     """
-    if error <= model.precision * abs(energy):
-        return True
-    total, ordinary = paid_rounding(model, labels)
-    return error <= (max(total, ordinary) or model.precision * small_gains(model))
+    return error <= model.precision * abs(energy) or error <= (paid_rounding(model, labels) or gain_rounding(model))
 
 
-def paid_rounding(model: Model, labels: Array) -> tuple[float, float]:
-    """The rounding of the sum that feasible labels pay, and an error that is tiny beside the small costs.
+def paid_rounding(model: Model, labels: Array) -> float:
+    """The rounding of the sum that labels pay."""
+    return ROUNDING * sum(float(sizes.sum()) for sizes in paid_sizes(model, labels))
 
-    For the second, each paid cost counts as the smallest, and each gain as the mildest, since nearly all may be huge.
-    It is also within the model's precision of the sizes that are paid.
-    """
-    total, count, smallest = 0.0, 0, math.inf
+
+def paid_sizes(model: Model, labels: Array) -> Iterator[Array]:
+    """The magnitudes of the costs that labels pay, some at a time. A site at -1 pays nothing, nor do its terms."""
     for costs in Domains(model.replace(fixed=model.masked(labels))).decided_costs():
-        sizes = np.abs(costs[costs != 0], dtype=np.float64)
-        total, count = total + float(sizes.sum()), count + sizes.size
-        smallest = float(sizes.min(initial=smallest))
-    small = min(count * smallest, small_gains(model)) if count else 0.0
-    return 2.0**-46 * total, min(2.0**-15 * small, model.precision * total)
+        yield np.abs(costs, dtype=np.float64)
 
 
-def small_gains(model: Model) -> float:
-    """The scale of what could beat an energy of 0: all negative costs, each as the mildest; inf without any."""
-    gains = [(some.size, -float(some.max())) for some in negative_costs(model, mildest=True)]
-    return sum(count for count, _ in gains) * min(small for _, small in gains) if gains else math.inf
+def gain_rounding(model: Model) -> float:
+    """The measure for labels that pay nothing; inf if no cost is negative.
+
+    Whatever beats them pays a negative cost. This is the rounding of the mildest, once for each term of the sum.
+    """
+    mildest = min((-float(some.max()) for some in negative_costs(model, mildest=True)), default=math.inf)
+    return ROUNDING * mildest * (model.topology.size + math.prod(model.topology.edge_shape) or 1)
 
 
 def overflow_obstacle(model: Model, bits: int) -> str | None:

@@ -22,6 +22,7 @@ from minergy.solvers.base import Job, Solver, Steps
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.mincut.cut import MinCut
 from minergy.solvers.registry import SOLVERS, applicable
+from minergy.solvers.rerun import prove_by_rerun
 from minergy.solvers.result import Result
 from minergy.topology.masked import MaskGraph
 
@@ -101,7 +102,8 @@ def minimize_within(
 
 def _drive(model: Model, method: Solver, job: Job) -> Result:
     tolerance = 0 if method.exact or method.heeds_tolerance else job.tolerance
-    return Incumbent(model, job.init).drive(_steps(method, model, job), job.run, method.name, tolerance, job.out)
+    best = Incumbent(model, job.init)
+    return best.drive(_steps(method, model, best, job), job.run, method.name, tolerance, job.out)
 
 
 def _drive_on_graph(model: Model, method: Solver, job: Job) -> Result:
@@ -141,12 +143,14 @@ def checked_solver(solver: str | Solver) -> Solver:
     return solver
 
 
-def _steps(solver: Solver, model: Model, job: Job) -> Steps:
+def _steps(solver: Solver, model: Model, best: Incumbent, job: Job) -> Steps:
     if obstacle := (yield from solver.examine(model, job.run)):
         others = [name for name in applicable(model) if name != solver.name]
         advice = f"these solvers apply: {', '.join(others)}" if others else "no other solver applies"
         raise UnsupportedError(f"solver {solver.name!r} cannot take this model: {obstacle}; {advice}")
     yield from solver.steps(model, job)
+    if solver.reruns:
+        yield from prove_by_rerun(solver, best, job)
 
 
 def _checked_init(init: ArrayLike | None, model: Model) -> Array | None:

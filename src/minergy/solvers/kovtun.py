@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import Array
+from minergy._arrays import Array, Number
 from minergy.model import Model, Potts
 from minergy.model.blocks import block_weights
 from minergy.model.costs import BLOCK, read, weigh
@@ -21,6 +21,7 @@ from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.common import largest_cost, overflow_obstacle
 from minergy.solvers.incumbent import best_of
 from minergy.solvers.mincut.cut import MinCut
+from minergy.solvers.rerun import with_margin
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,30 @@ class Kovtun(Solver):
             proven |= ~topology.mask
         if model.n_labels > 1:
             with job.run.reserve(48 * topology.size + 40 * math.prod(topology.edge_shape), "one-against-all"):
-                cheapest = _two_cheapest(model)
+                cheapest, ceiling = _two_cheapest(model), 0 if model.integral else model.score(model.masked(labels))
                 for label in range(model.n_labels):
                     auxiliary = yield from _one_against_all(model, label, cheapest)
-                    cut = yield from best_of(auxiliary, MinCut().steps(auxiliary, job._replace(init=None)))
-                    if cut.optimal:
-                        labels[cut.labels == 1], proven = label, proven | (cut.labels == 1)
+                    sites = yield from _persistent(auxiliary, ceiling, job._replace(init=None))
+                    labels[sites], proven = label, proven | sites
                     if label % 4 == 3:  # not after each, since scoring costs as much as a cut
                         yield Step(labels.copy(), proven=proven)
         yield Step(labels, proven=proven, optimal=bool(proven.all()))
+
+
+def _persistent(auxiliary: Model, ceiling: Number, job: Job) -> Generator[None, None, Array]:
+    """The sites at 1 in the lowest minimiser of g, given an energy that the model's optimum does not exceed.
+
+    That optimum is at least the minimum of g. If it may be too near 0 to hide the rounding, 1 is made dearer by a
+    margin that outweighs the rounding, and the sites that take it all the same are safe.
+    """
+    cut = yield from best_of(auxiliary, MinCut().steps(auxiliary, job))
+    margin = 2 * (cut.energy - cut.bound)
+    if not cut.optimal or margin > 2 * auxiliary.precision * max(cut.bound, -ceiling, 0):
+        dearer = with_margin(auxiliary, np.ones(auxiliary.topology.shape, np.int8), margin)
+        cut = yield from best_of(dearer, MinCut().steps(dearer, job))
+        if not cut.energy - cut.bound < margin:
+            return np.zeros(auxiliary.topology.shape, bool)
+    return np.asarray(cut.labels == 1)
 
 
 class _Cheapest(NamedTuple):

@@ -50,6 +50,7 @@ class Auto(Solver):
 
     name: ClassVar[str] = "auto"
     works_on_ranks: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
     at_home_on_graphs: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True
 

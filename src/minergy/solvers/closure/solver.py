@@ -47,6 +47,7 @@ class Closure(Solver):
     """
 
     name: ClassVar[str] = "closure"
+    reruns: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:

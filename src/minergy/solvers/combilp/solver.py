@@ -58,6 +58,7 @@ class CombiLp(Solver):
 
     name: ClassVar[str] = "combilp"
     exact: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
     at_home_on_graphs: ClassVar[bool] = True
     works_on_ranks: ClassVar[bool] = True
 

@@ -31,6 +31,7 @@ class SubmodularSolver(CutSolver):
     """A method for energies that are submodular, if need be after each site's labels are put in another order."""
 
     exact: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:
         if obstacle := extras_obstacle(model, Spread, Factor) or range_obstacle(model) or factors_obstacle(model):

@@ -38,6 +38,7 @@ class MinCut(CutSolver):
     name: ClassVar[str] = "cut"
     at_home_on_graphs: ClassVar[bool] = True
     exact: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:
         if model.n_labels > 2:

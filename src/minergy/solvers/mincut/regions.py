@@ -33,7 +33,7 @@ from minergy.model.binary import frustrated_slot, is_plain
 from minergy.model.blocks import chunk_shape
 from minergy.model.costs import BLOCK, add_up
 from minergy.solvers.base import Job, Step, Steps, extras_obstacle
-from minergy.solvers.common import largest_cost, overflow_obstacle, small_gains
+from minergy.solvers.common import gain_rounding, largest_cost, overflow_obstacle
 from minergy.solvers.mincut.cut import safe_bound
 from minergy.solvers.mincut.factors import CutSolver, factors_obstacle, has_factors, through_pairs
 from minergy.solvers.mincut.region_pieces import ModelPiece, Scale, finer_scale, first_scale, rounding_error
@@ -182,8 +182,7 @@ class Regions(CutSolver):
                 f"the run, or {checkpoint.folder.path} is damaged, so start anew in another work folder"
             )
         # As in `cut`, but the labels may be too many to look at what they pay.
-        likely = error / max(topology.size / 2**22, 1)  # with more sites, 64 bits no longer cover the worst case
-        is_optimal = not error or likely <= model.precision * (abs(energy) or small_gains(model))
+        is_optimal = not error or error <= (model.precision * abs(energy) or gain_rounding(model))
         # A sum of floats depends on its order, so the driver scores those again.
         return Step(labels, energy, safe_bound(model, energy, error), optimal=is_optimal, scored=integers)
 

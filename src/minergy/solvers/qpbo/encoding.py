@@ -35,7 +35,6 @@ class Encoding(NamedTuple):
     shift : the unit is 2**-shift.
     error : how much rounding can have taken from an energy.
     smallest, largest : the smallest positive entry and the largest, after clamping.
-    terms : how many were rounded.
     """
 
     form: Ising
@@ -45,15 +44,6 @@ class Encoding(NamedTuple):
     error: float = 0
     smallest: float = 0
     largest: float = 0
-    terms: int = 0
-
-    def energy_size(self, bound: Number) -> float:
-        """The magnitude of the optimum, as far as a lower bound shows it.
-
-        Huge entries can drag a bound far below any energy. So a negative one counts only up to a sum of ordinary
-        entries, each of which is taken to be `terms` times the smallest.
-        """
-        return max(bound, self.smallest, min(-bound, self.smallest * self.terms**2))
 
     def above_floor(self, value: int) -> float:
         """A value of F, in the model's units."""
@@ -112,7 +102,6 @@ def _quantised(problem: BinaryProblem, real: Array, ceiling: float, bits: int) -
         error=0 if exact or not top else terms * max(2.0**-shift, top * 2.0**-60),
         smallest=min(top, *(part.finest for part in parts)),
         largest=top,
-        terms=terms,
     )
 
 

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from minergy._arrays import INT16, INT32, Array
+from minergy._arrays import INT16, INT32, Array, Number
 from minergy._run import Run
 from minergy.flow.engines import lane_for
 from minergy.model import Model
@@ -31,6 +31,9 @@ from minergy.solvers.qpbo.encoding import Encoding, encode
 from minergy.solvers.qpbo.ising import Ising, Substitution
 from minergy.solvers.qpbo.probe import SPARE_BITS, improve, probe
 from minergy.solvers.qpbo.roof_dual import roof_dual
+from minergy.solvers.rerun import with_margin
+
+_CONFIRMATIONS = 4  # ties fall in the first round, so more than two are rare
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Qpbo(Solver):
     """
 
     name: ClassVar[str] = "qpbo"
+    reruns: ClassVar[bool] = True
     at_home_on_graphs: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True  # plain roof duality has nothing to stop early, and skips that test
     weak: bool = True
@@ -75,27 +79,50 @@ class Qpbo(Solver):
 
     def steps(self, model: Model, job: Job) -> Steps:
         with job.run.reserve(qpbo_bytes(model), "roof duality"):
-            solution = yield from qpbo(binary_problem(model), job.run, self.weak, SPARE_BITS if self.probe else 0)
-            labelling = _Labelling(model, solution, job.init)
+            labelling = yield from self._solve(model, job.init, job.run)
             best = Incumbent(model)
-            yield best.take(labelling.prove(solution.roof))
+            yield best.take(labelling.prove(labelling.solution.roof))
             if (self.probe or self.improve) and not best.is_within(job.tolerance):
-                for step in best.follow(self._extend(solution, labelling, job.run)):
+                for step in best.follow(self._extend(labelling, job.run)):
                     yield step
                     if best.is_within(job.tolerance):
-                        return
+                        break
+            if not (labelling.is_certain or model.integral) and labelling.found.min() < 0 <= labelling.found.max():
+                found = yield from self._persistent_by_a_margin(labelling, job.run)
+                yield Step(labelling.of_sites(labelling.labels), proven=labelling.of_sites(found >= 0))
 
-    def _extend(self, solution: "Solution", labelling: "_Labelling", run: Run) -> Steps:
-        labels = solution.roof.labels
-        rest = _Unproven(solution.encoding.form.fix(labels), Substitution.fixing(labels))
-        rest = yield from self._probe(rest, solution.roof.bound, labelling, run)
+    def _solve(self, model: Model, init: Array | None, run: Run) -> Generator[None, None, "_Labelling"]:
+        solution = yield from qpbo(binary_problem(model), run, self.weak, SPARE_BITS if self.probe else 0)
+        return _Labelling(model, solution, init)
+
+    def _persistent_by_a_margin(self, labelling: "_Labelling", run: Run) -> Generator[None, None, Array]:
+        """Of labels that rounding leaves in doubt, those that persist when each costs a margin more; -1 elsewhere.
+
+        A labelling that lacks one of them is spared that margin, which is more than rounding can hide. A label that
+        does not persist, as in a tie, is given up, and the others are tried again.
+        """
+        model, found, margin = labelling.model, labelling.found, 4 * labelling.solution.encoding.error
+        for _ in range(_CONFIRMATIONS):
+            again = yield from self._solve(with_margin(model, labelling.of_sites(found), margin), None, run)
+            again.prove(again.solution.roof)
+            for _ in self._probe(again, run):
+                yield None
+            if again.solution.encoding.error >= margin:
+                break
+            kept = np.where(again.found == found, found, -1)
+            if np.array_equal(found, kept) or kept.max() < 0:
+                return kept
+            found = kept
+        return np.full_like(found, -1)
+
+    def _extend(self, labelling: "_Labelling", run: Run) -> Steps:
+        rest = yield from self._probe(labelling, run)
         yield from self._improve(rest, labelling, run)
 
-    def _probe(
-        self, rest: "_Unproven", bound: int, labelling: "_Labelling", run: Run
-    ) -> Generator[Step | None, None, "_Unproven"]:
+    def _probe(self, labelling: "_Labelling", run: Run) -> Generator[Step | None, None, "_Unproven"]:
         """QPBO-P: probe all variables and take the roof dual again, until a round finds nothing new."""
-        form, origin = rest
+        labels, bound = labelling.solution.roof
+        form, origin = labelling.solution.encoding.form.fix(labels), Substitution.fixing(labels)
         for _ in range(self.probe):
             before = len(form.field), bound
             form, merging = yield from probe(form, run)
@@ -146,7 +173,7 @@ def _is_precise(model: Model, encoding: Encoding, roof: RoofDual) -> bool:
     if not encoding.error:
         return True
     bound = encoding.bound(roof.bound)
-    size = max(encoding.above_floor(roof.bound), abs(max(bound, encoding.floor)), encoding.energy_size(bound))
+    size = max(encoding.above_floor(roof.bound), abs(max(bound, encoding.floor)), encoding.smallest)
     if model.integral and size < 2**53:
         return False
     return isinstance(largest_cost(model), float) and encoding.error <= model.precision * size
@@ -168,11 +195,18 @@ class _Unproven(NamedTuple):
 
 
 class _Labelling:
-    """A label for every site: the proven one, or else the initial one, or else the cheapest."""
+    """A label for every site: the proven one, or else the initial one, or else the cheapest.
+
+    Attributes
+    ----------
+    found : the flat labels that persist in the rounded model, and -1 elsewhere.
+    is_certain : whether that proves them.
+    """
 
     def __init__(self, model: Model, solution: Solution, init: Array | None) -> None:
         self.model, self.solution = model, solution
-        self.labels = solution.roof.labels[: model.topology.size]
+        self.found = self.labels = solution.roof.labels[: model.topology.size]
+        self.is_certain = False
         if self.labels.min(initial=0) < 0:
             if init is None:
                 unary = read(model.unary)
@@ -185,20 +219,21 @@ class _Labelling:
 
     def prove(self, roof: RoofDual) -> Step:
         """Take over the persistent labels."""
-        found = roof.labels[: len(self.labels)]
-        self.labels = np.where(found < 0, self.labels, found)
+        self.found = roof.labels[: len(self.labels)]
+        self.labels = np.where(self.found < 0, self.labels, self.found)
         bound = self.solution.encoding.bound(roof.bound)
-        proven = self.of_sites(found >= 0) & (self.solution.precise and not self._is_swamped(bound, found))
-        return Step(self.of_sites(self.labels), bound=bound, proven=proven, optimal=bool(proven.all()))
+        labels = self.of_sites(self.labels)
+        energy = self.model.score(self.model.masked(labels))
+        self.is_certain = self.solution.precise and self._hides_rounding(bound, energy)
+        proven = self.of_sites(self.found >= 0) & self.is_certain
+        return Step(labels, energy, bound, proven, optimal=bool(proven.all()), scored=True)
 
-    def _is_swamped(self, bound: float, found: Array) -> bool:
-        """Whether the rounding is small only beside a huge negative cost that the labels cannot have."""
-        model, encoding, labels = self.model, self.solution.encoding, self.of_sites(self.labels)
-        if not encoding.error or encoding.error <= model.precision * encoding.energy_size(bound):
-            return False
-        energy = model.score(model.masked(labels))
-        if energy == math.inf:
+    def _hides_rounding(self, bound: float, energy: Number) -> bool:
+        """Whether the optimum is so far from 0, or pays so much, that the rounding does not matter."""
+        model, error, labels = self.model, self.solution.encoding.error, self.of_sites(self.labels)
+        if not error or error <= model.precision * bound or self.found.max(initial=0) < 0:
             return True
-        if found.min(initial=0) < 0:  # the open sites may pay a huge cost that no optimum does
-            return encoding.error > -model.precision * energy and encoding.error > paid_rounding(model, labels)[1]
-        return not is_negligible(encoding.error, model, labels, energy)
+        if self.found.min(initial=0) >= 0:
+            return energy < math.inf and is_negligible(error, model, labels, energy)
+        # The open sites may pay a huge cost that no optimum does.
+        return error <= -model.precision * energy or error <= paid_rounding(model, self.of_sites(self.found))

@@ -63,6 +63,7 @@ class Elimination(Solver):
     name: ClassVar[str] = "elimination"
     works_on_ranks: ClassVar[bool] = True
     exact: ClassVar[bool] = True
+    reruns: ClassVar[bool] = True
     max_entries: int = 2**30
 
     def __post_init__(self) -> None:

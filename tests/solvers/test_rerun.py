@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import minergy as mg
+from tests.campaign.exact import Truth
+
+METHODS = [("auto", 2), ("cut", 2), ("qpbo", 2), ("layered", 4), ("closure", 4), ("coarse-to-fine", 4)]
+
+
+def levelled(model):
+    return model.replace(unary=model.unary - mg.minimize(model, "layered").energy / model.topology.size)
+
+
+@pytest.mark.parametrize(("method", "labels"), METHODS)
+@pytest.mark.parametrize("heavy", [1e3, 1e6, 1e9])
+def test_ties_at_an_energy_of_zero_are_proven_beside_heavy_weights(method, labels, heavy):
+    rng, grid = np.random.default_rng(0), mg.Grid((30, 30))
+    weights = np.where(rng.random(grid.edge_shape) < 0.02, heavy, rng.integers(0, 6, grid.edge_shape) / 10)
+    model = levelled(mg.Model(grid, rng.normal(size=(30, 30, labels)).round(1), mg.Linear(), weights))
+    assert mg.minimize(model, method).status == "optimal"
+
+
+@pytest.mark.parametrize("method", ["auto", "cut", "qpbo", "layered"])
+def test_an_empty_segmentation_is_proven_despite_a_tiny_gain(method):
+    logits = np.random.default_rng(0).normal(3, 1, (40, 40))
+    logits[5, 5] = -1e-9
+    result = mg.minimize(mg.Model(mg.Grid((40, 40)), np.stack([0 * logits, logits], -1), weights=2.1), method)
+    assert (result.status, result.energy) == ("optimal", 0)
+
+
+@pytest.mark.parametrize("method", ["auto", "cut", "qpbo", "layered", "combilp"])
+def test_a_cap_that_is_worth_paying_proves_nothing_wrong(method):
+    unary = [[0, np.inf], *[[0.1, -0.1]] * 100, [-10, np.inf], [0, -1e-12]]
+    chain = mg.Graph(len(unary), np.c_[:100, 1:101])
+    result = mg.minimize(mg.Model(chain, unary, weights=1e9), method)
+    assert not result.labels[:-1].any()
+    assert result.labels[-1] == 1 or not result.proven[-1]
+
+
+@pytest.mark.parametrize("probe", [0, 2])
+def test_roof_duality_proves_as_much_when_the_optimum_is_zero(probe):
+    partial = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        graph = mg.Graph(9, rng.integers(0, 9, (30, 2)))
+        unary = np.c_[np.zeros(9), rng.random(9) * rng.choice([0.1, 9], 9)]
+        model = mg.Model(graph, unary, weights=rng.normal(size=30))
+        unary = np.r_[unary[:8], unary[8:] - float(Truth(model).optimum)]
+        level, raised = (mg.minimize(model.replace(unary=unary + rise), mg.Qpbo(probe=probe)) for rise in (0, 99))
+        assert np.array_equal(level.proven, raised.proven)
+        assert (Truth(model).optima == level.labels)[:, level.proven].all()
+        partial += 0 < level.proven.sum() < 9
+    assert partial >= 5

@@ -42,12 +42,12 @@ def test_roof_duality_proves_as_much_when_the_optimum_is_zero(probe):
     partial = 0
     for seed in range(40):
         rng = np.random.default_rng(seed)
-        graph = mg.Graph(9, rng.integers(0, 9, (30, 2)))
-        unary = np.c_[np.zeros(9), rng.random(9) * rng.choice([0.1, 9], 9)]
-        model = mg.Model(graph, unary, weights=rng.normal(size=30))
-        unary = np.r_[unary[:8], unary[8:] - float(Truth(model).optimum)]
+        graph = mg.Graph(10, np.argwhere(np.tri(10, k=-1)))
+        unary = np.c_[np.zeros(10), rng.random(10) * rng.choice([0.1, 0.1, 0.1, 20], 10)]
+        model = mg.Model(graph, unary, weights=rng.normal(-1, 0.5, 45))
+        unary = np.r_[unary[:9], unary[9:] - float(Truth(model).optimum)]
         level, raised = (mg.minimize(model.replace(unary=unary + rise), mg.Qpbo(probe=probe)) for rise in (0, 99))
         assert np.array_equal(level.proven, raised.proven)
         assert (Truth(model).optima == level.labels)[:, level.proven].all()
-        partial += 0 < level.proven.sum() < 9
+        partial += 0 < level.proven.sum() < 10
     assert partial >= 5

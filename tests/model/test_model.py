@@ -118,3 +118,8 @@ def test_the_cheapest_labels_copy_little_of_the_costs():
     tracemalloc.stop()
     assert np.array_equal(labels, unary.argmin(axis=-1))
     assert peak < unary.nbytes / 4
+
+
+def test_a_fractional_cost_makes_the_energy_a_float_even_without_edges():
+    energy = mg.Model(mg.Grid(1, mask=[True]), [[5, 1, 2]], mg.Quadratic(2.5)).energy([0])
+    assert (energy, type(energy)) == (5, float)

@@ -233,7 +233,8 @@ class Model(ModelCosts):
         if self.label_costs:
             used = np.bincount(labels[labels >= 0], minlength=self.n_labels) > 0
             parts += [cost for group, cost in self.label_costs if used[list(group)].any()]
-        return add_up([*parts, *(np.asarray(term.value(labels)).item() for term in self.terms)])
+        energy = add_up([*parts, *(np.asarray(term.value(labels)).item() for term in self.terms)])
+        return energy if self.integral else float(energy)  # also where no edge is left to pay a fraction
 
     def masked(self, labels: Array) -> Array:
         """The labels with -1 outside the mask."""

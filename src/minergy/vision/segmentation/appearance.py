@@ -104,7 +104,8 @@ def _blurred(histogram: Array, widths: Sequence[float]) -> Array:
         return np.convolve(histogram, np.concatenate([bell[:0:-1], bell]), "valid")
     for width in widths:
         matrix = _bell(distance, width).take(abs(distance[:, None] - distance))
-        histogram = (histogram.reshape(len(matrix), -1).T @ matrix).reshape(histogram.shape)
+        rows = histogram.reshape(len(matrix), -1).T.reshape(-1, 16, len(matrix))  # more at once wake BLAS's threads
+        histogram = (rows @ matrix).reshape(histogram.shape)
     return histogram
 
 

@@ -91,6 +91,11 @@ def test_types_layouts_and_scales_give_the_same_answer():
         mg.disparity(left, right, 14, memory_limit=1e4)
 
 
+def test_a_range_that_skips_disparities_is_refused():
+    with pytest.raises(mg.InputError, match="need every whole disparity"):
+        mg.disparity(*square_before_a_wall()[:2], range(0, 14, 2))
+
+
 def test_the_command_writes_values_and_occlusions(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     left, right, *_ = square_before_a_wall()

@@ -29,6 +29,22 @@ def test_a_change_of_exposure():
     assert np.mean(stereo(left, right * 0.7 + 10, 9).labels == truth) > 0.93
 
 
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("change", [lambda x: x / 255, lambda x: x * np.uint16(257), lambda x: x + 3000.0])
+def test_pictures_on_different_scales_have_the_costs_of_a_pair_on_one(side, change):
+    pictures = list(pair(2, 6)[:2])
+    expected = stereo_model(*pictures, 9).unary
+    pictures[side] = change(pictures[side])
+    assert abs(stereo_model(*pictures, 9).unary - expected).mean() < 0.2
+
+
+def test_a_lamp_that_one_camera_sees_does_not_change_the_scale():
+    left, right, _ = pair(2, 6)
+    lit = np.where(np.arange(50)[:, None] == 0, 60_000, right.astype(int))
+    lit[1, :20] = 60_000
+    assert abs(stereo_model(left, lit, 9).unary - stereo_model(left, right, 9).unary)[4:].mean() < 1
+
+
 def test_two_disparities_are_one_cut():
     left, right, truth = pair(3, 4)
     result = stereo(left, right, [3, 4])

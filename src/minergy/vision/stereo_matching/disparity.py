@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array
+from minergy.errors import InputError
 from minergy.solvers import Result
 from minergy.vision.stereo_matching.census import MatchCosts
 from minergy.vision.stereo_matching.occlusions import check_left_right
@@ -51,7 +52,9 @@ def disparity(
 
     Parameters
     ----------
-    left, right, disparities, smoothness, cap, exact, channel_axis, **options : as in `stereo`.
+    left, right, smoothness, cap, exact, channel_axis, **options : as in `stereo`.
+    disparities : their number N, for 0 to N - 1; or a `range` without a step, which may be negative. Nearer things
+        must have the larger ones, so `left` must be from the camera on the left.
 
     Examples
     --------
@@ -61,6 +64,11 @@ def disparity(
     (3.3, [True, True, True, False, False])
     """
     run, shifts = check_options(options), as_range(disparities)
+    if len(shifts) > 1 and shifts.step > 1:
+        raise InputError(
+            f"disparities is {shifts}, but fractions of a pixel and occlusions need every whole disparity; "
+            "leave out the step, or call stereo"
+        )
     one, other = map(_blurred_along_rows, checked_pair(left, right, channel_axis))
     with run.reserve(one.nbytes + other.nbytes, "the blurred pictures"):
         model = lazy_model(one, other, shifts, smoothness, checked_cap(cap, exact), run, aligns=True)

@@ -23,7 +23,7 @@ from minergy.solvers.driver import SMALL
 from minergy.solvers.registry import SOLVERS
 from minergy.topology import Grid
 from minergy.vision.geometry.contrast import contrast_weights
-from minergy.vision.images import BLOCK, as_picture, normalised
+from minergy.vision.images import BLOCK, as_picture, normalised, sample_sites
 from minergy.vision.no_data import without_no_data
 from minergy.vision.stereo_matching.census import MatchCosts
 from minergy.vision.stereo_matching.trws_bp import TrwsBp
@@ -39,6 +39,7 @@ from minergy.vision.task import (
 from minergy.vision.tiles import Tiles, working_bytes
 
 _EDGE_FLOOR, CAP = 0.2, 4
+_LEAST_SHARE = 1 / 3  # of the range of both pictures that each must span for them to have one scale
 
 
 def stereo(
@@ -154,11 +155,35 @@ def lazy_model(
     needed = grid.size * (len(one) * (8 + max(2 * one.itemsize, 2 * other.itemsize, 4)) + 32)
     require_room(run, needed, f"preparing {grid.size:,} pixels")
 
-    both = np.empty((len(one), 2, *grid.shape), np.result_type(one, other))  # `stack` would keep channels interleaved
-    planes = normalised(np.stack([one, other], axis=1, out=both))
-    del both
+    planes = _planes(one, other)
     weights = contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, float(smoothness)), _EDGE_FLOOR)
     return Model(grid, MatchCosts(one, other, planes, shifts, aligns), Linear(cap), weights)
+
+
+def _planes(one: Array, other: Array) -> Array:
+    """Both pictures as (channels, 2, height, width), with typical values from 0 to 1."""
+    if not _share_a_scale(one, other):
+        planes = np.empty((len(one), 2, *one.shape[1:]), np.float32)
+        for channel, side in np.ndindex(planes.shape[:2]):
+            planes[channel, side] = normalised((one, other)[side][channel, None])[0]
+        return normalised(planes)
+    both = np.empty((len(one), 2, *one.shape[1:]), np.result_type(one, other))  # or channels would stay interleaved
+    return normalised(np.stack([one, other], axis=1, out=both))
+
+
+def _share_a_scale(one: Array, other: Array) -> bool:
+    """They do not if, say, one was warped to floats from 0 to 1. No estimate of exposure could then undo the rest.
+
+    Both the typical values and their middle half must say so. A lamp that one camera sees changes only the first, and
+    a flat sky only the second.
+    """
+    sites = np.unravel_index(sample_sites(one[0].size), one.shape[1:])
+    ranked = np.sort([picture[len(picture) // 3][sites] for picture in (one, other)]).astype(float) / 2
+    for skipped in len(sites[0]) // 50, len(sites[0]) // 4:
+        low, high = ranked[:, skipped], ranked[:, -1 - skipped]
+        if (high - low).min() >= _LEAST_SHARE * (high.max() - low.min()):
+            return True
+    return False
 
 
 def _in_memory(model: Model, run: Run) -> Model:

@@ -9,19 +9,19 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 import minergy as mg
 from minergy.cli import main
+from tests.manual_shell import EXTRAS, ROOT, SUITES, Shell
 from tools import reference
 
-ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -87,13 +87,25 @@ def test_examples_use_names_and_arguments_that_exist(page):
                 inspect.signature(getattr(mg, node.func.attr)).bind_partial(*node.args, **keywords)
 
 
-@every_page
-def test_commands_have_the_options_shown(page):
-    text = "\n".join(blocks(page, "sh") + re.findall(r"`([^`\n]*)`", prose(page)))
-    for name, rest in re.findall(r"^minergy ([a-z]+) (.*)", text, re.MULTILINE):
+def check_options(text):
+    """Of each line that calls minergy. Returns the number of those lines."""
+    calls = re.findall(r"^ *minergy ([a-z-]+) (.*)", text, re.MULTILINE)
+    for name, rest in calls:
         command = main.get_command(click.Context(main), name)
         known = {"--help", *(flag for option in command.params for flag in option.opts + option.secondary_opts)}
-        assert {word for word in shlex.split(rest, comments=True) if re.match(r"--?[a-z]", word)} <= known
+        assert {word.split("=")[0] for word in shlex.split(rest, comments=True) if re.match(r"--?[a-z]", word)} <= known
+    return len(calls)
+
+
+@every_page
+def test_commands_have_the_options_shown(page):
+    check_options("\n".join(blocks(page, "sh") + re.findall(r"`([^`\n]*)`", prose(page))))
+
+
+def test_the_examples_in_the_help_have_the_options_shown():
+    context = click.Context(main)
+    helps = "\n".join(main.get_command(context, name).help for name in main.list_commands(context))
+    assert check_options(helps) > 10
 
 
 def test_the_architecture_names_files_that_exist():
@@ -151,27 +163,39 @@ def files_of_the_commands(tmp_path_factory):
     return folder
 
 
-def run_commands(script):
-    """Run its lines that call minergy, unless they need a cluster or compile for minutes."""
-    for line in re.findall(r"^minergy (?!compile|.*--scheduler)(.*)", script, re.MULTILINE):
-        words = shlex.split(line, comments=True)
-        expanded = [str(name) for word in words for name in (sorted(Path().glob(word)) if "*" in word else [word])]
-        result = CliRunner().invoke(main, expanded, catch_exceptions=False)
-        assert result.exit_code == 0, f"{line}: {result.stderr}"
+@every_page
+def test_a_page_runs_from_top_to_bottom(page, files_of_the_commands, request, capsys, tmp_path, monkeypatch):
+    """Every fence is run or checked. A `text` fence is what the Python before it prints."""
+    namespace, shell = data_of_the_readme() if page.name == "README.md" else {}, Shell(request)
+    monkeypatch.chdir(shutil.copytree(files_of_the_commands, tmp_path / "files"))
+    text = page.read_text(encoding="utf-8")
+    fences = FENCE.findall(text)
+    assert text.count("```") == 2 * len(fences)
+    runners = {"sh": shell.script, "dockerfile": shell.dockerfile, "dimacs": solve_dimacs}
+    while fences:
+        language, code = fences.pop(0)
+        if language != "python":
+            runners[language](code)
+            capsys.readouterr()
+            continue
+        shown = fences.pop(0)[1] if fences and fences[0][0] == "text" else ""
+        if "import torch" not in code or find_spec("torch"):  # only CI installs it
+            exec(compile(code, page, "exec"), namespace)
+            assert capsys.readouterr().out == shown
+
+
+def solve_dimacs(text):
+    Path("shown.max").write_text(text)
+    assert mg.read("shown.max").solve().value == 3
 
 
 @every_page
-def test_a_page_runs_from_top_to_bottom(page, files_of_the_commands, capsys, tmp_path, monkeypatch):
-    namespace = data_of_the_readme() if page.name == "README.md" else {}
-    if any("import torch" in code for code in blocks(page, "python")):
-        pytest.importorskip("torch")
-    monkeypatch.chdir(shutil.copytree(files_of_the_commands, tmp_path / "files"))
-    for language, code in FENCE.findall(page.read_text(encoding="utf-8")):
-        if language == "python":
-            exec(compile(code, page, "exec"), namespace)
-        elif language == "sh":
-            run_commands(code)
-    assert capsys.readouterr().out == "".join(blocks(page, "text"))
+def test_extras_suites_and_targets_in_the_prose_exist(page, request):
+    text, shell = page.read_text(encoding="utf-8"), Shell(request)
+    assert set(re.findall(r"extra `(\w+)`", text) + re.findall(r'"\.\[(\w+)\]"', text)) <= set(EXTRAS)
+    assert set(re.findall(r"suites? `(\w+)`", text) + re.findall(r"x \|.* `(\w+)` \|$", text, re.MULTILINE)) <= SUITES
+    for line in re.findall(r"`((?:\w+=\S+ )*(?:make|pip|python -m benchmarks)\b[^`]*)`", prose(page)):
+        shell.script(line.replace("\n", " "))
 
 
 def test_docstring_examples_give_what_they_show():

@@ -55,7 +55,7 @@ def _held_out(pairs, peer):
     title = f"`disparity` as a share of {peer}, in the mean and at worst, on pairs that it was not tuned on"
     table = Table(title, ["Pairs", "Off by more than 1", "Off by more than 0.5", "Time"])
     groups = {name: [change(pairs["Venus"]), change(pairs["Motorcycle"])] for name, change in HARDER.items()}
-    groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 16)]
+    groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 26)]
     for name, group in groups.items():
         shares = np.array([_shares(pair, MODES[peer]) for pair in group]).T
         table.add(name, *(f"{np.exp(np.log(row).mean()):.2f}, {row.max():.2f}" for row in shares))

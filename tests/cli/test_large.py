@@ -1,13 +1,12 @@
 import json
 import os
-import sys
 from concurrent.futures import Executor
 
 import click
 import numpy as np
 import pytest
 import zarr
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import minergy as mg
 from minergy.cli.large import or_by_block
@@ -15,16 +14,6 @@ from minergy.errors import FileError
 from minergy.solvers.mincut.regions import Regions
 from tests.solvers.mincut.test_regions import assert_same_cut, noisy
 from tests.vision.segmentation.test_large import ball
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "threads_per_worker": 1}
-    # The scheduler's HTTP server starts even without a dashboard, so it too is given the loopback address.
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    environment = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with LocalCluster(n_workers=2, scheduler_kwargs=scheduler, env=environment, **options) as local:
-        yield local
 
 
 def segment(**given):

@@ -1,11 +1,13 @@
 """The plugin as a user drives it. `test_widget.py` runs these on a virtual screen."""
 
+import re
 import shutil
 import subprocess
 import sys
 import threading
 import time
 from importlib.resources import files
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -14,8 +16,9 @@ import npe2
 import numpy as np
 import pytest
 import zarr
+from napari.__main__ import parse_sys_argv
 from qtpy.QtCore import QEvent, QPoint, Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QAbstractButton, QApplication, QLabel
 from vispy.gloo import gl
 
 import minergy as mg
@@ -86,6 +89,37 @@ def start(viewer, widget, data=GREY, marks=STROKES, **options):
     strokes = viewer.layers[f"{image.name} strokes"]
     strokes.data_setitem(np.nonzero(marks), marks[marks > 0])
     return strokes, viewer.layers[f"{image.name} segmentation"]
+
+
+def test_the_steps_of_the_manual(viewer, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "napari.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    mg.write_image("photo.jpg", np.uint8(255 * GREY.clip(0, 1)))
+    monkeypatch.setattr(sys, "argv", re.search(r"^```sh\n.*?^(napari .*?)$", page, re.MULTILINE | re.DOTALL)[1].split())
+    viewer.open(parse_sys_argv()[0].paths)
+
+    def entry(path):
+        title, name = path.split(" > ")
+        menu = getattr(viewer.window, f"{title.lower()}_menu")
+        menu.aboutToShow.emit()
+        (action,) = (action for action in menu.actions() if action.text().rstrip(".") == name)
+        return action
+
+    start_plugin, save = re.findall(r"\*\*(\w+ > [^*]+)\*\*", page)
+    entry(start_plugin).trigger()
+    (widget,) = viewer.window.dock_widgets.values()
+    shown = {part.text() for kind in (QAbstractButton, QLabel) for part in widget.findChildren(kind)}
+    controls = re.findall(r"^\| (.+?) \|", page.split("## Controls")[1].split("##")[0], re.MULTILINE)[1:]
+    assert len(controls) > 5
+    assert {"New", *controls} <= shown
+
+    widget.new.click()
+    viewer.layers["photo strokes"].data_setitem(np.nonzero(STROKES), STROKES[STROKES > 0])
+    settle(widget)
+    viewer.layers.selection.active = viewer.layers["photo segmentation"]
+    assert entry(save).isEnabled()
+    viewer.layers.save("labels.tif", selected=True)  # what that entry does after its dialogue
+    assert agreement(mg.read_image("labels.tif").pixels == 2, LEFT | RIGHT) > 0.95
 
 
 def test_mouse_drags_and_undo_change_the_picture(viewer, widget):

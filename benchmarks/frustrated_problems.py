@@ -16,8 +16,11 @@ def _grey(name):
 
 
 def stenosis(strength):
+    return curvature(_grey("Stenosis2_Cropped.bmp"), strength)
+
+
+def curvature(image, strength):
     """Curvature: (c - h)(c - v) at each corner is half of [c != h] + [c != v] - [h != v]."""
-    image = _grey("Stenosis2_Cropped.bmp")
     grid, corner = mg.Grid(image.shape, 2), strength * np.pi**2 / 8
     weights = np.multiply.outer([4 * corner, 4 * corner, -2 * corner, -2 * corner], np.ones(grid.shape))
     weights[0][:, [0, -1]] /= 2

@@ -145,7 +145,7 @@ def nearest_pixels(name, neighbours):
     return Scene(edges, _similarity(features, edges), _log_odds(colours // 32 @ [64, 8, 1], seeds) / 8, seeds)
 
 
-def _region_scene(regions, image, strokes):
+def region_scene(regions, image, strokes):
     """The regions of an image with channels last. The score compares the colours of those under its strokes."""
     flat, sizes = regions.ravel(), np.bincount(regions.ravel())
     colours = np.column_stack([np.bincount(flat, channel) / sizes for channel in image.reshape(len(flat), -1).T])
@@ -162,7 +162,7 @@ def superpixels(name, count):
     from skimage.segmentation import slic
 
     image, strokes = _photograph(name)
-    return _region_scene(slic(image, count, max_num_iter=3, start_label=0), image, strokes)
+    return region_scene(slic(image, count, max_num_iter=3, start_label=0), image, strokes)
 
 
 def supervoxels(name, zoom, count):
@@ -171,7 +171,7 @@ def supervoxels(name, zoom, count):
     image, inside, outside = labelled_scan(name, zoom)
     image = (image - image.min()) * (255 / np.ptp(image))
     regions = slic(image, count, compactness=0.05, max_num_iter=3, start_label=0, channel_axis=None)
-    return _region_scene(regions, image[..., None], inside * 1 - outside)
+    return region_scene(regions, image[..., None], inside * 1 - outside)
 
 
 TUNING = {

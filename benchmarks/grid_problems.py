@@ -32,6 +32,12 @@ class GridProblem:
             self, **{name: getattr(self, name).astype(np.float32) for name in ("capacity", "source", "sink")}
         )
 
+    def listed(self):
+        """For a peer that knows no grids: the edges, their capacities, and the flat terminal capacities."""
+        slots, *ends = mg.Grid(self.source.shape, self.connectivity).edge_list()
+        edges = np.column_stack(ends).astype(np.int32)
+        return edges, self.capacity.ravel()[slots], self.source.ravel(), self.sink.ravel()
+
     def network(self, threads=None):
         grid = mg.Grid(self.source.shape, self.connectivity)
         return mg.Network(grid, capacity=self.capacity, source=self.source, sink=self.sink, threads=threads)

@@ -13,18 +13,28 @@ from benchmarks.graph_problems import HELD_OUT
 from benchmarks.harness import DATA, Table, duration, mean_times, race, times
 
 
+def bkgco_solver(edges, capacity, source, sink):
+    """A function that gives the peer's value and source side. It takes no integer above a limit, so seeds get that."""
+    terminals, both_ways = np.column_stack([source, sink]), np.column_stack([capacity, capacity])
+    terminals = np.minimum(terminals, bkgco.MAX_ENERGY_TERM)
+    if capacity.dtype.kind == "f":  # it has no float32
+        terminals, both_ways = terminals.astype(float), both_ways.astype(float)
+
+    def solve():
+        with bkgco.BKGraph(len(edges)) as graph:
+            return graph.add_tweights(terminals).add_edges(edges, both_ways).maxflow(), graph.get_segments(1) == 0
+
+    return solve
+
+
 def _race_bkgco(problem):
     n, edges, capacity, source, sink = problem
-    terminals, both_ways = np.column_stack([source, sink]), np.column_stack([capacity, capacity])
 
     def ours():
         cut = mg.Network(mg.Graph(n, edges), capacity=capacity, source=source, sink=sink).solve(threads=1)
         return cut.value, cut.source_side
 
-    def theirs():
-        with bkgco.BKGraph(len(edges)) as graph:
-            return graph.add_tweights(terminals).add_edges(edges, both_ways).maxflow(), graph.get_segments(1) == 0
-
+    theirs = bkgco_solver(edges, capacity, source, sink)
     (our_time, (value, side)), (their_time, (their_value, their_side)) = race(ours, theirs, seconds=0.5)
     assert math.isclose(value, their_value, rel_tol=1e-9)
     assert capacity.dtype.kind == "f" or np.array_equal(side, their_side)

@@ -1,11 +1,16 @@
-"""Minimum cuts on grids beside PyMaxflow, from arrays to labels. The engine was tuned on other pictures."""
+"""Minimum cuts on grids beside PyMaxflow and bkgco, from arrays to labels. The engine was tuned on other pictures.
 
+bkgco starts from a list of edges that is made beforehand.
+"""
+
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
 from benchmarks.grid_problems import GridProblem, photograph, pymaxflow_labels, scan, stereo_step
 from benchmarks.harness import Table, duration, mean_times, peak_bytes, race, times
+from benchmarks.suites.graphs import bkgco_solver
 
 FLAT = {
     "photograph, 4 neighbours": lambda: photograph("teddy", 1).rounded(10),
@@ -42,19 +47,17 @@ def _solver(problem, threads):
 
 
 def _speed(title, problems):
-    table = Table(title, ["Problem", "Nodes", "minergy", "PyMaxflow", "Ratio", "Second thread"])
-    ratios, gains = [], []
+    table = Table(title, ["Problem", "Nodes", "minergy", "Beside PyMaxflow", "Beside bkgco", "Second thread"])
+    ratios = []
     for name, build in problems.items():
         problem = build()
-        (one, ours), (two, threaded), (peer, theirs) = race(
-            _solver(problem, 1), _solver(problem, 2), lambda problem=problem: pymaxflow_labels(problem)
-        )
-        assert abs(ours[0] - theirs[0]) <= 1e-9 * ours[0] * isinstance(ours[0], float)
+        peers = partial(pymaxflow_labels, problem), bkgco_solver(*problem.listed())
+        (one, ours), (two, threaded), *theirs = race(_solver(problem, 1), _solver(problem, 2), *peers)
+        assert all(abs(ours[0] - value) <= 1e-9 * ours[0] * isinstance(ours[0], float) for _, (value, _) in theirs)
         assert np.array_equal(ours[1], threaded[1])
-        ratios.append(peer / one)
-        gains.append(one / two)
-        table.add(name, f"{problem.source.size:,}", duration(one), duration(peer), times(ratios[-1]), times(gains[-1]))
-    table.add("geometric mean", "", "", "", mean_times(ratios), mean_times(gains))
+        ratios.append([*(seconds / one for seconds, _ in theirs), one / two])
+        table.add(name, f"{problem.source.size:,}", duration(one), *map(times, ratios[-1]))
+    table.add("geometric mean", "", "", *map(mean_times, np.transpose(ratios)))
     return table
 
 

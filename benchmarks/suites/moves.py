@@ -99,8 +99,8 @@ def against_peer(solver, kind, problems):
     for name, make in problems.items():
         problem = make()
         zeros = np.zeros(problem.unary.shape[:-1], np.int32)
-        runs = race(*(partial(problem.solve, solver, init=init) for init in (zeros, None)), seconds=1.5)
-        ((theirs, expected),) = race(problem.peer(solver.name), seconds=0, rounds=1)
+        starts = (partial(problem.solve, solver, init=init) for init in (zeros, None))
+        *runs, (theirs, expected) = race(*starts, problem.peer(solver.name))
         for start, (ours, result) in zip(ratios, runs, strict=True):
             assert result.energy <= expected * (1.005 if start == "default" else 1.05)
             ratios[start].append(theirs / ours)

@@ -47,16 +47,11 @@ def _race(network, edges, capacity, source, sink):
     return n, our_time, their_time
 
 
-def _on_grid(problem):
-    grid = mg.Grid(problem.source.shape, problem.connectivity)
-    nodes = np.arange(grid.size).reshape(grid.shape)
-    windows = [grid.edge_windows(k) for k in range(len(grid.offsets))]
-    edges = np.concatenate([np.column_stack([nodes[here].ravel(), nodes[there].ravel()]) for here, there in windows])
-    capacity = np.concatenate([plane[here].ravel() for plane, (here, _) in zip(problem.capacity, windows, strict=True)])
-    return _race(lambda: problem.network(1), edges, capacity, problem.source.ravel(), problem.sink.ravel())
+def on_grid(problem):
+    return _race(lambda: problem.network(1), *problem.listed())
 
 
-def _on_graph(problem):
+def on_graph(problem):
     n, edges, capacity, source, sink = problem
     return _race(lambda: mg.Network(mg.Graph(n, edges), capacity=capacity, source=source, sink=sink), *problem[1:])
 
@@ -65,7 +60,7 @@ def _graph_rows():
     for name, build in HELD_OUT.items():
         scene = build()
         for terminals in ("data terms", "seeds only"):
-            yield f"{name}, {terminals}", _on_graph(scene.problem(seeds_only=terminals == "seeds only").integers())
+            yield f"{name}, {terminals}", on_graph(scene.problem(seeds_only=terminals == "seeds only").integers())
 
 
 def _table(title, rows):
@@ -79,5 +74,5 @@ def _table(title, rows):
 
 def tables():
     for title, problems in (("2-D grids, integers", FLAT), ("3-D grids, integers", SOLID)):
-        yield _table(title, ((name, _on_grid(build())) for name, build in problems.items()))
+        yield _table(title, ((name, on_grid(build())) for name, build in problems.items()))
     yield _table("General graphs, integers", _graph_rows())

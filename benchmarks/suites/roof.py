@@ -48,6 +48,14 @@ def thinqpbo_solve(model):
     return seconds, np.array([graph.get_label(p) >= 0 for p in range(model.topology.size)])
 
 
+def beside_thinqpbo(model):
+    """Both times, and the sites that are proven."""
+    ((ours, result),) = race(lambda: mg.minimize(model.replace(), Qpbo(), threads=1), seconds=0.5)
+    theirs, labelled = min((thinqpbo_solve(model) for _ in range(3)), key=lambda pair: pair[0])
+    assert not model.integral or np.array_equal(result.proven.ravel(), labelled)
+    return ours, theirs, result.proven
+
+
 def roof_table():
     table = Table(
         "Roof duality on one thread: minergy from arrays to scored labels, thinqpbo without its construction",
@@ -55,14 +63,9 @@ def roof_table():
     )
     ratios = []
     for name, build in ROOF_MODELS.items():
-        model = build()
-        ((ours, result),) = race(lambda model=model: mg.minimize(model.replace(), Qpbo(), threads=1), seconds=0.5)
-        theirs, labelled = min((thinqpbo_solve(model) for _ in range(3)), key=lambda pair: pair[0])
-        assert not model.integral or np.array_equal(result.proven.ravel(), labelled), name
+        ours, theirs, proven = beside_thinqpbo(build())
         ratios.append(theirs / ours)
-        table.add(
-            name, f"{labelled.size:,}", f"{result.proven.mean():.1%}", *map(duration, (ours, theirs)), times(ratios[-1])
-        )
+        table.add(name, f"{proven.size:,}", f"{proven.mean():.1%}", *map(duration, (ours, theirs)), times(ratios[-1]))
     table.add("Geometric mean", "", "", "", "", mean_times(ratios))
     return table
 

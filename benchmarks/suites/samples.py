@@ -7,25 +7,48 @@ import numpy as np
 from skimage import data, segmentation
 
 import minergy as mg
+from benchmarks.frustrated_problems import curvature, rounded
+from benchmarks.graph_problems import region_scene
 from benchmarks.grid_problems import from_strokes, pymaxflow_labels
 from benchmarks.harness import Table, duration, mean_times, race, times
 from benchmarks.suites.moves import Problem
+from benchmarks.suites.pseudoflow import on_graph, on_grid
+from benchmarks.suites.roof import beside_thinqpbo
 
 # A box around an object in each picture, as (top, left, bottom, right).
 BOXES = {"astronaut": (10, 140, 250, 310), "chelsea": (20, 40, 295, 400), "coffee": (10, 70, 395, 490)}
 
 
-def _cut_problem(name, connectivity):
-    """Strokes on a cross in the middle of the box, and on a frame around it."""
+def _strokes(name):
+    """The picture, with strokes on a cross in the middle of the box, and on a frame around it."""
     picture, (top, left, bottom, right) = getattr(data, name)(), BOXES[name]
     inside, outside = np.zeros((2, *picture.shape[:2]), bool)
     y, x, half = (top + bottom) // 2, (left + right) // 2, (bottom - top) // 4
     inside[y - half : y + half, x - 3 : x + 3] = inside[y - 3 : y + 3, x - half : x + half] = True
     outside[top - 4 : bottom + 4, left - 4 : right + 4] = True
     outside[top:bottom, left:right] = False
-    return from_strokes(
-        picture.astype(np.float32), picture // 16 @ [256, 16, 1], inside, outside, connectivity, 50, True
-    )
+    return picture, inside, outside
+
+
+def _cut_problem(name, connectivity, view=lambda array: array):
+    picture, inside, outside = map(view, _strokes(name))
+    bins = picture // 16 @ [256, 16, 1]
+    return from_strokes(picture.astype(np.float32), bins, inside, outside, connectivity, 50, True)
+
+
+def _panned(array):
+    """A volume of 24 frames at a third of the resolution, each a pixel further along the diagonal."""
+    return np.stack([np.roll(array, (shift, shift), (0, 1))[::3, ::3] for shift in range(24)])
+
+
+def _region_ratio(name, seeds_only):
+    picture, inside, outside = _strokes(name)
+    scene = region_scene(segmentation.slic(picture, 20_000, start_label=0), picture, inside * 1 - outside)
+    return on_graph(scene.problem(seeds_only).integers())[1:]
+
+
+def _roof_ratio(name):
+    return beside_thinqpbo(rounded(curvature(getattr(data, name)().mean(axis=-1), 22), 10))[:2]
 
 
 def _cut(problem):
@@ -60,6 +83,7 @@ def _move_ratio(problem, solver):
         partial(problem.solve, solver, 1, init), problem.peer("expansion"), seconds=1
     )
     assert result.energy <= 1.01 * energy
+    assert solver != "auto" or result.gap <= 0.01
     return ours, theirs
 
 
@@ -78,10 +102,14 @@ JOBS = {
     ("Grid cut, 4 neighbours, integers", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 1).rounded(10)),
     ("Grid cut, 8 neighbours, integers", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 2).rounded(10)),
     ("Grid cut, 8 neighbours, float64", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 2)),
+    ("Grid cut, 3-D, integers", "thinhpf"): lambda name: on_grid(_cut_problem(name, 1, _panned).rounded(10))[1:],
+    ("Cut on superpixels", "thinhpf"): partial(_region_ratio, seeds_only=False),
+    ("The same with seeds alone", "thinhpf"): partial(_region_ratio, seeds_only=True),
     ("Expansion on pixels", "bkgco"): lambda name: _move_ratio(_colour_problem(name, False), "expansion"),
     ("Expansion on superpixels", "bkgco"): lambda name: _move_ratio(_colour_problem(name, True), "expansion"),
     ("Plain `minimize` on pixels", "bkgco"): lambda name: _move_ratio(_colour_problem(name, False), "auto"),
-    ("Cut-out from a box", "OpenCV"): _box_ratio,
+    ("Roof duality on curvature", "thinqpbo"): _roof_ratio,
+    ("Cut-out from a box", "OpenCV, five iterations"): _box_ratio,
 }
 
 

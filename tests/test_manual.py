@@ -108,6 +108,18 @@ def test_the_examples_in_the_help_have_the_options_shown():
     assert check_options(helps) > 10
 
 
+def test_the_readme_and_the_chart_repeat_the_table_of_speeds():
+    rows = re.findall(
+        r"^\| ([^|]+) \| ([\d.]+x) \| [\d.]+x \| ([^|]+) \|", prose(DOCS / "performance.md"), re.MULTILINE
+    )
+    claims = re.findall(r"([\d.]+x)(?: \| | against )([^|(\n]*)", prose(ROOT / "README.md"))
+    assert len(claims) >= 8
+    for claimed, against in claims:
+        assert any(speed == claimed and peer in against for _, speed, peer in rows), claimed
+    chart = (DOCS / "speed.svg").read_text(encoding="utf-8")
+    assert re.findall(r">([^<]+ \([^<]+\))</text>", chart)[::-1] == [f"{job} ({peer})" for job, _, peer in rows]
+
+
 def test_the_architecture_names_files_that_exist():
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", prose(DOCS / "architecture.md"))
     assert len(paths) > 50
@@ -124,19 +136,12 @@ def test_every_solver_command_and_format_is_described():
     assert not [suffix for form in mg.FORMATS.values() for suffix in form.suffixes if f"`{suffix}`" not in formats]
 
 
-def data_of_the_readme():
-    """Its first screen has no room to make any."""
-    photo = np.random.default_rng(0).integers(0, 60, (40, 50, 3), dtype=np.uint8)
-    photo[10:30, 15:35] += 120
-    strokes = np.zeros((40, 50), int)
-    strokes[3, 5:45], strokes[20, 20:30] = 1, 2
-    return {"photo": photo, "strokes": strokes, "unary": photo.astype(int)}
-
-
 @pytest.fixture(scope="module")
 def files_of_the_commands(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
-    photo, strokes, unary = data_of_the_readme().values()
+    photo, strokes = rng.integers(0, 60, (40, 50, 3), dtype=np.uint8), np.zeros((40, 50), int)
+    photo[10:30, 15:35] += 120
+    strokes[3, 5:45], strokes[20, 20:30] = 1, 2
     photo, strokes = (np.pad(a, [(20, 0), (30, 0), (0, 0)][: a.ndim], "edge") for a in (photo, strokes))
     grey, walls = photo[..., 0], np.zeros(strokes.shape, np.float32)
     walls[:, 40] = 0.9
@@ -159,14 +164,14 @@ def files_of_the_commands(tmp_path_factory):
         mg.write_image(folder / name, pixels)
     Image.fromarray(photo).save(folder / "photo.jpg")
     mg.write(folder / "network.max", mg.Network(mg.Grid(2), capacity=3, source=[5, 0], sink=[0, 4]))
-    mg.write(folder / "model.npz", mg.Model(mg.Grid((4, 4)), unary[:4, :4]))
+    mg.write(folder / "model.npz", mg.Model(mg.Grid((4, 4)), photo[:4, :4]))
     return folder
 
 
 @every_page
 def test_a_page_runs_from_top_to_bottom(page, files_of_the_commands, request, capsys, tmp_path, monkeypatch):
     """Every fence is run or checked. A `text` fence is what the Python before it prints."""
-    namespace, shell = data_of_the_readme() if page.name == "README.md" else {}, Shell(request)
+    namespace, shell = {}, Shell(request)
     monkeypatch.chdir(shutil.copytree(files_of_the_commands, tmp_path / "files"))
     text = page.read_text(encoding="utf-8")
     fences = FENCE.findall(text)

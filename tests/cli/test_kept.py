@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -15,6 +16,7 @@ from PIL import Image, ImageCms
 
 import minergy as mg
 from minergy.cli import main
+from minergy.io.images.raster import Segment
 from tests.cli.test_command import AFFINE, VOLUME, VOLUME_SEEDS, folder, run  # noqa: F401
 from tests.vision.segmentation.test_segment import CHANCE, COLOUR, DISC, GREY, SEEDS, iou
 
@@ -127,6 +129,18 @@ def test_labels_keep_the_names_and_colours_of_the_seeds():
         assert mg.read_image(name).segments == mg.read_image("seeds.seg.nrrd").segments
     run("segment photo.png -s seeds.png -o flat.seg.nrrd")
     assert mg.read_image("flat.seg.nrrd").shape == (80, 60, 1)
+
+
+def test_labels_keep_the_segments_of_a_rough_mask_with_layers():
+    scan = mg.read_image("scan.nii.gz")
+    layers = np.stack([np.repeat(part[..., None], 6, 2) for part in (DISC, np.indices(DISC.shape)[1] < 8)], -1)
+    segments = Segment(1, "disc", (1, 0, 0)), Segment(1, "rim", (0, 0, 1), layer=1)
+    drawn = replace(scan, pixels=layers.astype(np.uint8), has_channels=True, segments=segments)
+    mg.write_image("rough.seg.nrrd", drawn.pixels, like=drawn)
+    assert "label 1 (disc, #ff0000)" in run("segment scan.nii.gz --rough rough.seg.nrrd -o labels.seg.nrrd")
+    labels = mg.read_image("labels.seg.nrrd")
+    assert [(segment.value, segment.name) for segment in labels.segments] == [(1, "disc"), (2, "rim")]
+    assert iou(labels.pixels[..., 2] == 1, DISC) > 0.9
 
 
 def test_write_image_takes_the_labels_of_a_result_and_refuses_what_does_not_fit():

@@ -54,9 +54,10 @@ def read(
         return Hint(scan, arguments, highest, _object(chosen, list(range(highest + 1))), None, {})
     assert scan is not None
     if rough is not None:
-        scan, labels = rasters.read_with_rough(scan, rough, mask)
+        drawing = flattened(read_image(rough))
+        (scan, labels), (segments, colours) = rasters.with_rough(scan, drawing, mask), _classes(drawing, {})
         values = np.unique(labels[labels >= 0]).tolist()
-        return Hint(scan, {"rough": labels}, max(values, default=0), _object(chosen, values), None, {})
+        return Hint(scan, {"rough": labels}, max(values, default=0), _object(chosen, values), None, colours, segments)
     if seeds is None:
         scan = scan if frames == "time" and "t" in scan.axes else rasters.with_box(scan, box)
         return Hint(scan, {"box": _in_array_order(box, scan, frames)}, 1, _object(chosen, [0, 1]), None, {})

@@ -99,18 +99,17 @@ def as_labels(values: Array, name: str, scan: Raster, mask: str | None, unmarked
     return as_indices(values, name, -(2**62), 2**62)
 
 
-def read_with_rough(scan: Raster, path: str, mask: str | None = None) -> tuple[Raster, Array]:
+def with_rough(scan: Raster, drawn: Raster, mask: str | None = None) -> tuple[Raster, Array]:
     """The image, and the labels of a rough mask on its sites. A JPEG file holds an object where it is bright."""
-    drawn = read_image(path)
     values = drawn.pixels if drawn.indices is None else drawn.indices
     if values.ndim > len(drawn.shape):
         if not (drawn.lossy or (values == values[..., :1]).all()):
-            raise FileError(f"{path} is in colour, which names no labels; save it in grey or with a palette")
+            raise FileError(f"{drawn.name} is in colour, which names no labels; save it in grey or with a palette")
         values = values.max(axis=-1)
     if drawn.lossy:
         values = (values > values.max() / 2).view(np.uint8)
     scan = covering(scan, drawn.shape)
-    return scan, as_labels(aligned(drawn, values, scan, pad=True), path, scan, mask, -1)
+    return scan, as_labels(aligned(drawn, values, scan, pad=True), drawn.name, scan, mask, -1)
 
 
 def read_pictures(paths: Sequence[str]) -> list[Raster]:

@@ -69,6 +69,19 @@ def test_a_rough_mask_keeps_its_values_and_leaves_a_look_alike_alone():
     assert mg.segment_model(image, rough=rough, fixed=fixed).energy(result.labels == 255) == result.energy
 
 
+@pytest.mark.parametrize("width", [2, 4, 8])
+def test_thin_classes_of_a_rough_mask_survive_beside_a_thick_one_that_moves(width):
+    y, x = np.indices((200, 200))
+
+    def scene(centre):
+        bar = (abs(y - 100) < 80) & (x >= 160) & (x < 160 + width)
+        return np.select([np.hypot(y - 100, x - centre) < 55, bar, np.hypot(y - 20, x - 20) < width], [1, 2, 3])
+
+    truth = scene(70)
+    labels = mg.segment(noisy(np.array([0, 0.5, 1, 0.75])[truth], 0.05), rough=scene(75)).labels
+    assert min(iou(labels == value, truth == value) for value in (1, 2, 3)) > 0.95
+
+
 @pytest.mark.parametrize("value", [False, True, 255])
 def test_a_rough_mask_of_one_label_stays_so(value):
     assert (mg.segment(COLOUR, rough=np.full(DISC.shape, value)).labels == value).all()

@@ -14,6 +14,7 @@ _BEYOND = 1e-3  # how far a probability may pass 0 and 1
 _LARGEST_BIAS = 1000
 _COARSER = 0.8  # a shape nearer than this to the image's is more likely cropped by mistake than scaled
 _ROUGHNESS = 0.4  # the blur of a rough mask, in its objects' volume per unit of boundary
+_THIN = 0.6  # the share of that thickness below which a class has its own blur
 _TAIL_WIDTH, _TAIL_MASS = 4, 0.2  # a second, wider blur allows for the few places that are far off
 
 
@@ -136,26 +137,49 @@ def enlarged(chances: Array, shape: tuple[int, ...]) -> Array:
 
 
 def from_rough(marks: Array, values: Array, domain: Domain) -> Array:
-    """Probabilities of `values` from rough labels: blurred in proportion to the objects, and even where negative."""
+    """Probabilities of `values` from rough labels: blurred in proportion to the objects, and even where negative.
+
+    A class that is much thinner than the objects together would vanish. It is blurred in proportion to itself, and the
+    others share what it leaves.
+    """
+    common, own = _thicknesses(marks, values, domain)
+    is_thin = own < _THIN * common
+    chances = np.empty((*marks.shape, len(values)), np.float32)
+    for label, value in enumerate(values):
+        certain = np.where(marks >= 0, marks == value, np.float32(1 / len(values)))
+        chances[..., label] = _blurred(certain, _ROUGHNESS * (own[label] if is_thin[label] else common), domain)
+    if is_thin.any():
+        left, wanted = (1 - chances @ np.float32(is_thin)).clip(0), chances @ np.float32(~is_thin)
+        share = left / wanted.clip(np.finfo(np.float32).eps)
+        for label in np.flatnonzero(~is_thin).tolist():
+            chances[..., label] *= share
+    return chances.clip(0, 1, out=chances)
+
+
+def _thicknesses(marks: Array, values: Array, domain: Domain) -> tuple[float, Array]:
+    """The volume per unit of boundary of all objects together, and of each class. The largest class is no object."""
+    known, boundaries, rim = marks >= 0, np.zeros(len(values)), 0.0
+    for axis in domain.space:
+        along, at_rim = np.moveaxis(marks, axis, 0), np.moveaxis(np.diff(known, axis=axis), axis, 0)
+        differ = (along[1:] != along[:-1]) & ~at_rim & (along[1:] >= 0)
+        sides = np.searchsorted(values, np.concatenate([along[1:][differ], along[:-1][differ]]))
+        boundaries += np.bincount(sides, minlength=len(values)) / domain.grid.spacing[axis]
+        rim += np.count_nonzero(at_rim) / domain.grid.spacing[axis]
+    sizes = np.array([np.count_nonzero(marks == value) for value in values])
+    own = np.divide(sizes, boundaries, out=np.full(len(values), np.inf), where=boundaries > 0)
+    own[sizes.argmax()] = np.inf
+    return (sizes.sum() - sizes.max()) / (boundaries.sum() / 2 or rim or np.inf), own
+
+
+def _blurred(certain: Array, deviation: float, domain: Domain) -> Array:
     from scipy.ndimage import uniform_filter
 
-    spacing, known = np.array(domain.grid.spacing), marks >= 0
-    boundary = sum(
-        np.count_nonzero(np.diff(marks, axis=axis).astype(bool) & ~np.diff(known, axis=axis)) / spacing[axis]
-        for axis in domain.space
-    ) or sum(np.count_nonzero(np.diff(known, axis=axis)) / spacing[axis] for axis in domain.space)
-    sizes = [np.count_nonzero(marks == value) for value in values]
-    deviation = _ROUGHNESS * (sum(sizes) - max(sizes)) / (boundary or np.inf)
-    halves = np.minimum(1.22 * deviation / spacing, marks.shape)  # of a box filter that is applied twice
+    halves = np.minimum(1.22 * deviation / np.array(domain.grid.spacing), certain.shape)  # of a box, applied twice
     if domain.time_axis is not None:
         halves[domain.time_axis] = 0
     narrow, wide = (2 * np.rint(scale * halves).astype(int) + 1 for scale in (1, _TAIL_WIDTH))
-    chances = np.empty((*marks.shape, len(values)), np.float32)
-    for label, value in enumerate(values):
-        certain = np.where(known, marks == value, np.float32(1 / len(values)))
-        blurred = uniform_filter(uniform_filter(certain, narrow), narrow)
-        chances[..., label] = ((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide)).clip(0, 1)
-    return chances
+    blurred = uniform_filter(uniform_filter(certain, narrow), narrow)
+    return np.asarray((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide))
 
 
 def as_bias(given: ArrayLike | None, count: int) -> Array:

@@ -136,24 +136,31 @@ def enlarged(chances: Array, shape: tuple[int, ...]) -> Array:
     return chances if chances.shape[:-1] == shape else interpolated(chances, even_places(chances.shape[:-1], shape))
 
 
-def from_rough(marks: Array, values: Array, domain: Domain) -> Array:
+def from_rough(marks: Array, values: Array, domain: Domain) -> tuple[Array, Array]:
     """Probabilities of `values` from rough labels: blurred in proportion to the objects, and even where negative.
 
     A class that is much thinner than the objects together would vanish. It is blurred in proportion to itself, and the
-    others share what it leaves.
+    others share what it leaves. The second array has one blur for all. It is the one to learn the defaults from, since
+    a thin class's sharp outline would tell them that no outline needs to move.
     """
+
+    def blurred(label: int, thickness: float) -> Array:
+        certain = np.where(marks >= 0, marks == values[label], np.float32(1 / len(values)))
+        return _blurred(certain, _ROUGHNESS * thickness, domain)
+
     common, own = _thicknesses(marks, values, domain)
-    is_thin = own < _THIN * common
-    chances = np.empty((*marks.shape, len(values)), np.float32)
-    for label, value in enumerate(values):
-        certain = np.where(marks >= 0, marks == value, np.float32(1 / len(values)))
-        chances[..., label] = _blurred(certain, _ROUGHNESS * (own[label] if is_thin[label] else common), domain)
-    if is_thin.any():
-        left, wanted = (1 - chances @ np.float32(is_thin)).clip(0), chances @ np.float32(~is_thin)
-        share = left / wanted.clip(np.finfo(np.float32).eps)
-        for label in np.flatnonzero(~is_thin).tolist():
-            chances[..., label] *= share
-    return chances.clip(0, 1, out=chances)
+    is_thin, alike = own < _THIN * common, np.empty((*marks.shape, len(values)), np.float32)
+    for label in range(len(values)):
+        alike[..., label] = blurred(label, common)
+    if not is_thin.any():
+        return alike, alike
+    chances = np.zeros_like(alike)
+    for label in np.flatnonzero(is_thin).tolist():
+        chances[..., label] = blurred(label, own[label])
+    share = (1 - chances.sum(axis=-1)).clip(0) / (alike @ np.float32(~is_thin)).clip(np.finfo(np.float32).eps)
+    for label in np.flatnonzero(~is_thin).tolist():
+        chances[..., label] = (share * alike[..., label]).clip(0, 1)
+    return chances, alike
 
 
 def _thicknesses(marks: Array, values: Array, domain: Domain) -> tuple[float, Array]:
@@ -179,7 +186,7 @@ def _blurred(certain: Array, deviation: float, domain: Domain) -> Array:
         halves[domain.time_axis] = 0
     narrow, wide = (2 * np.rint(scale * halves).astype(int) + 1 for scale in (1, _TAIL_WIDTH))
     blurred = uniform_filter(uniform_filter(certain, narrow), narrow)
-    return np.asarray((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide))
+    return np.asarray((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide)).clip(0, 1)
 
 
 def as_bias(given: ArrayLike | None, count: int) -> Array:

@@ -65,18 +65,30 @@ def _from_rough(request: Request, rough: ArrayLike, pixels: Array) -> Draft:
         raise InputError(f"rough holds {len(values):,} different labels; it needs from 1 to {MAX_SEED_CLASSES}")
     if len(values) == 1:  # a classifier may find nothing in one picture of many
         values = np.array([0, values[0] or 1])
-    request.require_room(domain, 16 + 8 * len(values))
-    return _from_chances(request, domain, request.cleaned(channels, domain), from_rough(marks, values, domain), values)
+    request.require_room(domain, 16 + (12 if len(values) > 2 else 8) * len(values))
+    chances, surveyed = from_rough(marks, values, domain)
+    return _from_chances(request, domain, request.cleaned(channels, domain), chances, values, surveyed)
 
 
-def _from_chances(request: Request, domain: Domain, channels: Array | None, chances: Array, classes: Array) -> Draft:
-    """From (*shape, classes) probabilities of the values `classes`, perhaps at a lower resolution."""
+def _from_chances(
+    request: Request,
+    domain: Domain,
+    channels: Array | None,
+    chances: Array,
+    classes: Array,
+    surveyed: Array | None = None,
+) -> Draft:
+    """From (*shape, classes) probabilities of the values `classes`, perhaps at a lower resolution.
+
+    The defaults are learnt from them, or from the `surveyed` ones, which have full resolution.
+    """
     grid, bias, fixed = domain.grid, as_bias(request.bias, len(classes)), _as_fixed(request.fixed, classes, domain)
     kept = kept_classes(chances, domain, request.smoothness, bias, fixed)
     chances = chances if kept.all() else chances[..., kept]
     request.require_room(domain, 16 + (4 if chances.shape[:-1] == grid.shape else 16) * int(kept.sum()))
     chances, image = enlarged(chances, grid.shape), None if channels is None else InMemory(channels)
-    source, doubted = InMemory(np.moveaxis(chances, -1, 0)), request.rough is not None or bool(request.extras)
+    surveyed = chances if surveyed is None else surveyed if kept.all() else surveyed[..., kept]
+    source, doubted = InMemory(np.moveaxis(surveyed, -1, 0)), request.rough is not None or bool(request.extras)
     costs = learn_probabilities(source, image, domain, request.smoothness, bias[kept], doubted)
     if domain.time_axis is not None and request.time_smoothness is None:
         costs.full[-1] = min(costs.full[-1], costs.per_frame * costs.nat)

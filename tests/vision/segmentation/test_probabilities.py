@@ -82,6 +82,14 @@ def test_thin_classes_of_a_rough_mask_survive_beside_a_thick_one_that_moves(widt
     assert min(iou(labels == value, truth == value) for value in (1, 2, 3)) > 0.95
 
 
+@pytest.mark.parametrize("bridge", [0, 2])
+def test_an_unknown_band_is_decided_also_if_the_classes_touch_across_it(bridge):
+    rough = np.select([distance_transform_edt(DISC) > 3, distance_transform_edt(~DISC) > 3], [1, 0], -1)
+    y, x = np.argwhere(rough == 1)[0]
+    rough[:y, x : x + bridge] = 0
+    assert iou(mg.segment(COLOUR, rough=rough).labels == 1, DISC) > 0.95
+
+
 @pytest.mark.parametrize("value", [False, True, 255])
 def test_a_rough_mask_of_one_label_stays_so(value):
     assert (mg.segment(COLOUR, rough=np.full(DISC.shape, value)).labels == value).all()

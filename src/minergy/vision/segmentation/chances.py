@@ -1,5 +1,7 @@
 """Class probabilities as callers hold them: checked, pruned of classes, enlarged, or made from a rough mask."""
 
+from itertools import permutations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -164,18 +166,23 @@ def from_rough(marks: Array, values: Array, domain: Domain) -> tuple[Array, Arra
 
 
 def _thicknesses(marks: Array, values: Array, domain: Domain) -> tuple[float, Array]:
-    """The volume per unit of boundary of all objects together, and of each class. The largest class is no object."""
-    known, boundaries, rim = marks >= 0, np.zeros(len(values)), 0.0
+    """The volume per unit of boundary of all objects together, and of each class. The largest class is no object.
+
+    An object also ends where unknown sites begin, and may have hardly any other boundary. That counts twice, since a
+    band of unknown sites is a blur already.
+    """
+    shared, unshared = np.zeros((2, len(values)))  # with other classes, and with unknown sites
     for axis in domain.space:
-        along, at_rim = np.moveaxis(marks, axis, 0), np.moveaxis(np.diff(known, axis=axis), axis, 0)
-        differ = (along[1:] != along[:-1]) & ~at_rim & (along[1:] >= 0)
-        sides = np.searchsorted(values, np.concatenate([along[1:][differ], along[:-1][differ]]))
-        boundaries += np.bincount(sides, minlength=len(values)) / domain.grid.spacing[axis]
-        rim += np.count_nonzero(at_rim) / domain.grid.spacing[axis]
+        along = np.moveaxis(marks, axis, 0)
+        differ = along[1:] != along[:-1]
+        for side, other in permutations([along[1:][differ], along[:-1][differ]]):
+            for total, counted, weight in (shared, other >= 0, 1), (unshared, other < 0, 2):
+                classes = np.searchsorted(values, side[counted & (side >= 0)])
+                total += weight * np.bincount(classes, minlength=len(values)) / domain.grid.spacing[axis]
     sizes = np.array([np.count_nonzero(marks == value) for value in values])
-    own = np.divide(sizes, boundaries, out=np.full(len(values), np.inf), where=boundaries > 0)
-    own[sizes.argmax()] = np.inf
-    return (sizes.sum() - sizes.max()) / (boundaries.sum() / 2 or rim or np.inf), own
+    is_object, boundaries = np.arange(len(values)) != sizes.argmax(), shared + unshared
+    own = np.divide(sizes, boundaries, out=np.full(len(values), np.inf), where=is_object & (boundaries > 0))
+    return sizes[is_object].sum() / (shared.sum() / 2 + unshared[is_object].sum() or np.inf), own
 
 
 def _blurred(certain: Array, deviation: float, domain: Domain) -> Array:

@@ -1,5 +1,7 @@
 """Class probabilities as callers hold them: checked, pruned of classes, enlarged, or made from a rough mask."""
 
+from itertools import permutations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +16,7 @@ _BEYOND = 1e-3  # how far a probability may pass 0 and 1
 _LARGEST_BIAS = 1000
 _COARSER = 0.8  # a shape nearer than this to the image's is more likely cropped by mistake than scaled
 _ROUGHNESS = 0.4  # the blur of a rough mask, in its objects' volume per unit of boundary
+_THIN = 0.6  # the share of that thickness below which a class has its own blur
 _TAIL_WIDTH, _TAIL_MASS = 4, 0.2  # a second, wider blur allows for the few places that are far off
 
 
@@ -135,27 +138,62 @@ def enlarged(chances: Array, shape: tuple[int, ...]) -> Array:
     return chances if chances.shape[:-1] == shape else interpolated(chances, even_places(chances.shape[:-1], shape))
 
 
-def from_rough(marks: Array, values: Array, domain: Domain) -> Array:
-    """Probabilities of `values` from rough labels: blurred in proportion to the objects, and even where negative."""
+def from_rough(marks: Array, values: Array, domain: Domain) -> tuple[Array, Array]:
+    """Probabilities of `values` from rough labels: blurred in proportion to the objects, and even where negative.
+
+    A class that is much thinner than the objects together would vanish. It is blurred in proportion to itself, and the
+    others share what it leaves. The second array has one blur for all. It is the one to learn the defaults from, since
+    a thin class's sharp outline would tell them that no outline needs to move.
+    """
+
+    def blurred(label: int, thickness: float) -> Array:
+        certain = np.where(marks >= 0, marks == values[label], np.float32(1 / len(values)))
+        return _blurred(certain, _ROUGHNESS * thickness, domain)
+
+    common, own = _thicknesses(marks, values, domain)
+    is_thin, alike = own < _THIN * common, np.empty((*marks.shape, len(values)), np.float32)
+    for label in range(len(values)):
+        alike[..., label] = blurred(label, common)
+    if not is_thin.any():
+        return alike, alike
+    chances = np.zeros_like(alike)
+    for label in np.flatnonzero(is_thin).tolist():
+        chances[..., label] = blurred(label, own[label])
+    share = (1 - chances.sum(axis=-1)).clip(0) / (alike @ np.float32(~is_thin)).clip(np.finfo(np.float32).eps)
+    for label in np.flatnonzero(~is_thin).tolist():
+        chances[..., label] = (share * alike[..., label]).clip(0, 1)
+    return chances, alike
+
+
+def _thicknesses(marks: Array, values: Array, domain: Domain) -> tuple[float, Array]:
+    """The volume per unit of boundary of all objects together, and of each class. The largest class is no object.
+
+    An object also ends where unknown sites begin, and may have hardly any other boundary. That counts twice, since a
+    band of unknown sites is a blur already.
+    """
+    shared, unshared = np.zeros((2, len(values)))  # with other classes, and with unknown sites
+    for axis in domain.space:
+        along = np.moveaxis(marks, axis, 0)
+        differ = along[1:] != along[:-1]
+        for side, other in permutations([along[1:][differ], along[:-1][differ]]):
+            for total, counted, weight in (shared, other >= 0, 1), (unshared, other < 0, 2):
+                classes = np.searchsorted(values, side[counted & (side >= 0)])
+                total += weight * np.bincount(classes, minlength=len(values)) / domain.grid.spacing[axis]
+    sizes = np.array([np.count_nonzero(marks == value) for value in values])
+    is_object, boundaries = np.arange(len(values)) != sizes.argmax(), shared + unshared
+    own = np.divide(sizes, boundaries, out=np.full(len(values), np.inf), where=is_object & (boundaries > 0))
+    return sizes[is_object].sum() / (shared.sum() / 2 + unshared[is_object].sum() or np.inf), own
+
+
+def _blurred(certain: Array, deviation: float, domain: Domain) -> Array:
     from scipy.ndimage import uniform_filter
 
-    spacing, known = np.array(domain.grid.spacing), marks >= 0
-    boundary = sum(
-        np.count_nonzero(np.diff(marks, axis=axis).astype(bool) & ~np.diff(known, axis=axis)) / spacing[axis]
-        for axis in domain.space
-    ) or sum(np.count_nonzero(np.diff(known, axis=axis)) / spacing[axis] for axis in domain.space)
-    sizes = [np.count_nonzero(marks == value) for value in values]
-    deviation = _ROUGHNESS * (sum(sizes) - max(sizes)) / (boundary or np.inf)
-    halves = np.minimum(1.22 * deviation / spacing, marks.shape)  # of a box filter that is applied twice
+    halves = np.minimum(1.22 * deviation / np.array(domain.grid.spacing), certain.shape)  # of a box, applied twice
     if domain.time_axis is not None:
         halves[domain.time_axis] = 0
     narrow, wide = (2 * np.rint(scale * halves).astype(int) + 1 for scale in (1, _TAIL_WIDTH))
-    chances = np.empty((*marks.shape, len(values)), np.float32)
-    for label, value in enumerate(values):
-        certain = np.where(known, marks == value, np.float32(1 / len(values)))
-        blurred = uniform_filter(uniform_filter(certain, narrow), narrow)
-        chances[..., label] = ((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide)).clip(0, 1)
-    return chances
+    blurred = uniform_filter(uniform_filter(certain, narrow), narrow)
+    return np.asarray((1 - _TAIL_MASS) * blurred + _TAIL_MASS * uniform_filter(blurred, wide)).clip(0, 1)
 
 
 def as_bias(given: ArrayLike | None, count: int) -> Array:

@@ -53,7 +53,8 @@ def many_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     if searches_first:
         yield from search_early(portfolio, prover)
 
-    relaxation = prover.relaxation = Relaxation(model, portfolio.job.run, spare=math.inf)
+    momentum = portfolio.job.tolerance > 0  # a proof takes it up later, in wider lanes
+    relaxation = prover.relaxation = Relaxation(model, portfolio.job.run, spare=math.inf, momentum=momentum)
     portfolio.seeks_proof = math.prod(model.unary.shape) <= CHEAP_PROOF_COSTS and not model.terms
     yield _opening(portfolio, relaxation)
     messages_fit = relaxation.iterations > 0

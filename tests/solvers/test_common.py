@@ -129,3 +129,62 @@ def test_a_near_tie_between_huge_costs_is_not_misjudged(method, paid, gain, is_r
         model = mg.Model(mg.Graph(len(unary), [(0, 1), (2, 3)]), unary, mg.Linear(), [gain / 4, tie])
         result = mg.minimize(model, method)
         assert result.labels[0] == 1 or not result.proven[0]
+
+
+@pytest.mark.parametrize("method", ["auto", "elimination"])
+@pytest.mark.parametrize("terms", [[], [mg.Factor([5, 6, 7], np.zeros((2, 2, 2)))]])
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("is_detour", [False, True])
+def test_small_costs_along_a_chain_are_not_rounded_away_one_by_one(method, terms, way, is_detour):
+    unary, weights = np.tile([4e-11, 0], (4000, 1)), np.full(3999, 5e-12)
+    unary[:2], weights[0] = ([[0, 1e6], [4e6, -1e6]], 8e6) if is_detour else ([[-1e6, 9e6], [9e6, 0]], 1e6)
+    model = mg.Model(mg.Grid(4000), unary[::way], mg.Linear(), [np.r_[weights[::way], 0]], terms=terms)
+    result = mg.minimize(model, method)
+    assert result.bound <= 0
+    assert result.energy <= 1e-8 or (method == "auto" and not result.proven.all())
+
+
+def test_rounding_that_builds_up_far_above_the_best_labels_so_far_is_counted():
+    unary, table = np.tile([0, 4e-11, 0], (100_000, 1)), np.where(np.eye(3), 0, np.inf)
+    unary[0], unary[-1] = (0, 1e6, 1e6), (np.inf, -1e6, 1e-6 - 1e6)
+    result = mg.minimize(mg.Model(mg.Grid(len(unary)), unary, table), "elimination")
+    assert result.bound <= 1e-6
+    assert result.labels[0] == 2 or not result.proven.any()
+
+
+@pytest.mark.parametrize("level", [0.1, 1])
+def test_costs_below_the_unit_of_a_closure_count_in_full(level):
+    unary, weights = np.tile([4e-13, 0], (20_000, 1)), np.full((1, 20_000), 5e-14)
+    unary[:2], weights[0, 0] = [[np.inf, level], [-1e6, 0]], 8e6
+    result = mg.minimize(mg.Model(mg.Grid(len(unary)), unary, mg.Linear(), weights, terms=[mg.Gap([2], -5, 5)]))
+    assert result.labels.all() or result.status != "optimal"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("in_tables", [False, True])
+def test_small_costs_at_a_hub_are_not_rounded_away_one_by_one(method, in_tables):
+    size, small, paid = 6000, 5e-11, 1e6
+    unary, fixed, weights = np.zeros((size, 2)), np.ones(size, int), np.r_[paid, paid, np.full(size - 3, small)]
+    unary[:2, 1], fixed[:3] = (small * size / 8, -paid), (-1, 1, 0)
+    costs = (weights[:, None, None] * (1 - np.eye(2)), 1) if in_tables else (mg.Linear(), weights)
+    model = mg.Model(mg.Graph(size, np.c_[np.zeros(size - 1, int), 1:size]), unary, *costs, fixed=fixed)
+    result = mg.minimize(model, method)
+    assert result.bound <= small * size / 4
+    assert result.labels[0] == 1 or not result.proven[0]
+
+
+@pytest.mark.parametrize("method", ["auto", "cut", "kovtun", "layered", "qpbo"])
+@pytest.mark.parametrize("optimum", [0, -50.5])
+def test_a_dense_graph_is_proven_all_the_same(method, optimum):
+    rng, graph = np.random.default_rng(0), mg.Graph(100, np.argwhere(np.tri(100, k=-1)))
+    model = mg.Model(graph, rng.normal(size=(100, 2)), weights=rng.random(graph.edge_shape) / 100)
+    model = model.replace(unary=model.unary + (optimum - mg.minimize(model).energy) / 100)
+    assert mg.minimize(model, method).status == "optimal"
+
+
+def test_many_sites_that_pay_nothing_excuse_no_rounding_of_a_margin():
+    unary, weights = np.c_[np.zeros(100_000), 0.5 + np.random.default_rng(0).random(100_000)], np.zeros((1, 100_000))
+    unary[:2, 1], weights[0, 0], weights[0, 2::2] = (np.inf, -5e8), np.inf, 0.1
+    unary[2::2, 1] *= -0.01
+    found = mg.min_marginals(mg.Model(mg.Grid(len(unary)), unary, weights=weights))
+    assert (found.margins[2::2] <= (unary[2::2, 1] + 0.1) * (1 + 1e-9)).all()

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -51,3 +53,14 @@ def test_roof_duality_proves_as_much_when_the_optimum_is_zero(probe):
         assert (Truth(model).optima == level.labels)[:, level.proven].all()
         partial += 0 < level.proven.sum() < 10
     assert partial >= 5
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [(np.float32, 1e4), (np.float64, 1e7)])
+def test_a_real_gap_within_the_tolerance_does_not_use_up_the_time_limit(dtype, gain):
+    rng, core = np.random.default_rng(0), np.argwhere(np.tri(70, k=-1))
+    unary, weights = np.tile([-gain, 0], (3000, 1)), np.r_[rng.normal(size=len(core)) / 10, gain / 4, 100 * gain]
+    unary[:70], unary[70] = rng.normal(size=(70, 2)) / 10, (0, -gain)
+    model = mg.Model(mg.Graph(3000, [*core, (70, 71), (72, 73)]), unary.astype(dtype), weights=weights.astype(dtype))
+    init, calls = mg.minimize(model, "anneal").labels, itertools.count()
+    result = mg.minimize(model, init=init, time_limit=1e6, callback=lambda _: next(calls) > 2000)
+    assert result.status == "converged"

@@ -63,6 +63,7 @@ class Solver(ABC):
     exact: ClassVar[bool] = False
     heeds_tolerance: ClassVar[bool] = False
     reruns: ClassVar[bool] = False  # so `rerun.py` may seek a proof where rounding has left a gap
+    minds_hubs: ClassVar[bool] = False  # so the driver need not allow for `hub_rounding`
     at_home_on_graphs: ClassVar[bool] = False  # so a model on a sparse mask comes as the graph of its sites
     works_on_ranks: ClassVar[bool] = False  # so a model with `Candidates` comes as that of `model/ranks.py`
 

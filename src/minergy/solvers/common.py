@@ -9,7 +9,7 @@ import numpy as np
 
 from minergy._arrays import Array, Number
 from minergy.errors import InputError
-from minergy.model import Factor, Model
+from minergy.model import Factor, Model, Spread
 from minergy.model.blocks import has_float_type
 from minergy.model.factor_graph.domains import Domains
 from minergy.solvers.trivial_bound import negative_costs
@@ -60,6 +60,18 @@ def gain_rounding(model: Model) -> float:
     """
     mildest = min((-float(some.max()) for some in negative_costs(model, mildest=True)), default=math.inf)
     return ROUNDING * mildest * (model.topology.size + math.prod(model.topology.edge_shape) or 1)
+
+
+def hub_rounding(model: Model) -> float:
+    """The share of its terms that the sum at a *hub*, a site with very many, can lose; 0 if there is no such site.
+
+    Most methods add up a site's terms one by one before they choose their units, and every addition may round alike.
+    """
+    if model.integral:
+        return 0.0
+    sites = [term.sites for term in model.terms if isinstance(term, (Factor, Spread))]
+    most = model.topology.degree + (int(np.bincount(np.concatenate(sites)).max(initial=0)) if sites else 0)
+    return share if (share := 2.0**-52 * most) > ROUNDING else 0.0
 
 
 def overflow_obstacle(model: Model, bits: int) -> str | None:

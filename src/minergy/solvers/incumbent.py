@@ -12,7 +12,7 @@ from minergy._run import Progress, Run, Status
 from minergy.model import Model
 from minergy.solvers.base import Step, Steps
 from minergy.solvers.result import Result, relative_gap
-from minergy.solvers.trivial_bound import trivial_bound
+from minergy.solvers.trivial_bound import negative_mass, trivial_bound
 
 _ROUNDING = 2.0**-40  # the share of the energy that a bound may give away for its own sums in double precision
 _SLACK = 100  # an energy of up to so many times its height above the trivial bound holds no constant worth the name
@@ -26,10 +26,12 @@ class Incumbent:
     labels, energy : the best labelling, None at first, and its energy. Of equal ones the latest is kept.
     bound : the highest lower bound.
     optimal : whether the labels are proven optimal, to the model's precision.
+    loss : a share of the costs that the steps may have rounded away unawares. Their bounds are lowered by it, and
+        their proofs count only if it is within that precision.
     """
 
-    def __init__(self, model: Model | None, init: Array | None = None) -> None:
-        self.model = model
+    def __init__(self, model: Model | None, init: Array | None = None, loss: float = 0) -> None:
+        self.model, self.loss = model, loss
         self.labels: Array | None = None
         self.energy: Number = math.inf
         self.bound: Number = -math.inf
@@ -51,9 +53,21 @@ class Incumbent:
                 self.labels, self.energy, self._scored = labels, energy, step.scored
             if step.proven is not None:
                 self._proof = step.proven, labels[step.proven]
-        self.bound = max(self.bound, step.bound if model is None else model.rounded_up(step.bound))
-        self.optimal = step.optimal or self.is_closed_by(self.bound)
+        bound = step.bound
+        if self.loss and math.isfinite(bound):
+            bound -= self.loss * (abs(bound) + self._cancelled)
+        self.bound = max(self.bound, bound if model is None else model.rounded_up(bound))
+        self.optimal = (step.optimal and self._hides_loss(abs(self.energy))) or self.is_closed_by(self.bound)
         return step
+
+    @cached_property
+    def _cancelled(self) -> float:
+        """The most by which the magnitudes that a labelling pays can exceed its energy."""
+        return 0 if self.model is None else 2 * negative_mass(self.model)
+
+    def _hides_loss(self, size: Number) -> bool:
+        """Whether proofs hold, if the optimum is at least so far from 0."""
+        return not self.loss or self.model is None or self.loss * self._cancelled <= self.model.precision * size
 
     def is_closed_by(self, bound: Number) -> bool:
         """Whether a lower bound proves the labels optimal, to the model's precision.
@@ -139,7 +153,8 @@ class Incumbent:
     def _proven(self, labels: Array, status: Status) -> Array:
         """The sites at which the labels agree with an optimum."""
         proven = np.broadcast_to(status == "optimal", labels.shape)
-        if self._proof is not None and status not in ("optimal", "no_solution"):
+        is_open = status not in ("optimal", "no_solution")
+        if self._proof is not None and is_open and self._hides_loss(max(self.bound, -self.energy, 0)):
             sites, proven_labels = self._proof
             proven = proven.copy()
             proven[sites] = labels[sites] == proven_labels
@@ -147,9 +162,9 @@ class Incumbent:
         return proven if mask is None else proven & mask
 
 
-def best_of(model: Model, steps: Steps) -> Generator[None, None, Incumbent]:
+def best_of(model: Model, steps: Steps, loss: float = 0) -> Generator[None, None, Incumbent]:
     """Run a solver on a subproblem to its end, and return its best. Its news is only a pause to the caller."""
-    best = Incumbent(model)
+    best = Incumbent(model, loss=loss)
     for _ in best.follow(steps):
         yield
     return best

@@ -18,7 +18,7 @@ from minergy.model import Model, Potts
 from minergy.model.blocks import block_weights
 from minergy.model.costs import BLOCK, read, weigh
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
-from minergy.solvers.common import largest_cost, overflow_obstacle
+from minergy.solvers.common import hub_rounding, largest_cost, overflow_obstacle
 from minergy.solvers.incumbent import best_of
 from minergy.solvers.mincut.cut import MinCut
 from minergy.solvers.rerun import with_margin
@@ -37,6 +37,7 @@ class Kovtun(Solver):
     """
 
     name: ClassVar[str] = "kovtun"
+    minds_hubs: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:
         return extras_obstacle(model) or overflow_obstacle(model, 63 if _is_potts(model) else 58)
@@ -65,11 +66,11 @@ def _persistent(auxiliary: Model, ceiling: Number, job: Job) -> Generator[None, 
     That optimum is at least the minimum of g. If it may be too near 0 to hide the rounding, 1 is made dearer by a
     margin that outweighs the rounding, and the sites that take it all the same are safe.
     """
-    cut = yield from best_of(auxiliary, MinCut().steps(auxiliary, job))
+    cut = yield from best_of(auxiliary, MinCut().steps(auxiliary, job), hub_rounding(auxiliary))
     margin = 2 * (cut.energy - cut.bound)
     if not cut.optimal or margin > 2 * auxiliary.precision * max(cut.bound, -ceiling, 0):
         dearer = with_margin(auxiliary, np.ones(auxiliary.topology.shape, np.int8), margin)
-        cut = yield from best_of(dearer, MinCut().steps(dearer, job))
+        cut = yield from best_of(dearer, MinCut().steps(dearer, job), hub_rounding(dearer))
         if not cut.energy - cut.bound < margin:
             return np.zeros(auxiliary.topology.shape, bool)
     return np.asarray(cut.labels == 1)

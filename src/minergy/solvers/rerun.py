@@ -18,11 +18,13 @@ from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step, Steps
-from minergy.solvers.common import is_negligible, paid_sizes
+from minergy.solvers.common import hub_rounding, is_negligible, paid_sizes
 from minergy.solvers.incumbent import Incumbent
+from minergy.solvers.mincut.cut import rounding_margin
 from minergy.solvers.trivial_bound import negative_mass
 
 _CAP = 8  # times the largest cost that is paid; with much less, cutting a capped edge would often pay
+_COARSEST = 1e-9  # the most that a method's units lose, as a share of the costs that cancel
 
 
 def prove_by_rerun(solver: Solver, best: Incumbent, job: Job) -> Steps:
@@ -30,14 +32,16 @@ def prove_by_rerun(solver: Solver, best: Incumbent, job: Job) -> Steps:
     model, labels, gap = best.model, best.labels, best.energy - best.bound
     if model is None or model.integral or not isinstance(labels, np.ndarray) or not 0 < gap < math.inf:
         return
-    if gap > model.precision * (negative_mass(model) - min(model.unary_extent.low, 0) * model.topology.size):
+    if gap > _COARSEST * negative_mass(model) + 2 * rounding_margin(model, best.energy):
         return
     size = 8 * (math.prod(model.unary.shape) + math.prod(model.topology.edge_shape)) + 24 * model.topology.size
-    labels, again = model.masked(labels), Job(None, 0, job.run)
+    # A gap that the tolerance allows may be a real one, and is worth no more effort than the first run took.
+    labels, again = model.masked(labels), Job(None, job.tolerance * best.is_within(job.tolerance), job.run)
     with suppress(TooLargeError), job.run.reserve(size, "a second run"):
         if (yield from _by_capping(solver, model, labels, again)) or (
             yield from _by_a_margin(solver, model, labels, 2 * gap, again)
         ):
+            best.loss = 0  # the second run has allowed for it
             yield Step(labels, best.energy, optimal=True)
 
 
@@ -65,7 +69,7 @@ def _by_a_margin(solver: Solver, model: Model, labels: Array, margin: float, job
 
 def _rerun(solver: Solver, model: Model, job: Job, wanted: float) -> Generator[None, None, Incumbent]:
     """The best of a run that ends once its labels are optimal, or the optimum is known to be above or below a value."""
-    found = Incumbent(model)
+    found = Incumbent(model, loss=0 if solver.minds_hubs else hub_rounding(model))
     if not (yield from solver.examine(model, job.run)):
         for _ in found.follow(solver.steps(model, job)):
             if found.optimal or not found.bound < wanted <= found.energy:

@@ -23,7 +23,7 @@ from minergy.solvers.base import Step, Steps
 from minergy.solvers.closure.network import Layout, Network, arcs_of
 from minergy.solvers.closure.propagation import demands, lowest_labels
 from minergy.solvers.closure.remainder import cut_remainder
-from minergy.solvers.common import is_negligible
+from minergy.solvers.common import ROUNDING, is_negligible
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.layered.cells import label_ranges
 from minergy.solvers.layered.ishikawa_grid import FIRST_BAND
@@ -88,8 +88,9 @@ def ordered_cut(model: Model, rules: list[Rule], run: Run, feasible: Array | Non
         layout = Layout(grid, model.n_labels, [arcs for pair in links for arcs in arcs_of(*pair)], curvature[:band])
         network = Network(model, layout, *formats.choose(layout), run)
         labels, bound = yield from network.solve(low, high)
+        value, cancelled = bound, network.cancelled
         if isinstance(bound, float):
-            bound -= rounding_margin(model, bound) + 2.0**-46 * network.cancelled
+            bound -= rounding_margin(model, bound) + ROUNDING * cancelled
         energy, breaches = _judged(model, rules, labels)
         lacks_band = band < len(curvature) and band < _largest_jump(grid, labels)
         if network.engine.lane == INT32 and not model.integral and energy < math.inf and not lacks_band:
@@ -111,9 +112,10 @@ def ordered_cut(model: Model, rules: list[Rule], run: Run, feasible: Array | Non
         elif lacks_band:
             band *= 2
         elif not formats.improve(energy):
-            # Rounding is all that is left, and the gap is that of its worst case.
+            # Rounding is all that is left. What the units have lost counts in full, unlike the margins of the bound.
             is_rounded = energy < math.inf and isinstance(energy, float)
-            is_optimal = is_rounded and is_negligible((energy - bound) / 2**8, model, labels, energy)
+            error = abs(energy - value) + 2.0**-51 * cancelled
+            is_optimal = is_rounded and is_negligible(error, model, labels, energy)
             yield Step(labels, energy, bound, optimal=is_optimal)
             return
 

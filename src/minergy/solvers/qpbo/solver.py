@@ -60,6 +60,7 @@ class Qpbo(Solver):
 
     name: ClassVar[str] = "qpbo"
     reruns: ClassVar[bool] = True
+    minds_hubs: ClassVar[bool] = True  # it rounds each term before it adds any
     at_home_on_graphs: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True  # plain roof duality has nothing to stop early, and skips that test
     weak: bool = True

@@ -41,6 +41,17 @@ class Plan(NamedTuple):
         return 8 * self.stack + int(self.entries.sum()) * self.label_type.itemsize + 400 * len(self.sizes)
 
 
+class Sums(NamedTuple):
+    """For each variable, the most that its finite messages add up to in magnitude, and how many things it adds."""
+
+    sizes: Array
+    counts: Array
+
+    def error(self, reach: float) -> float:
+        """What rounding can hide between two labellings, if the magnitudes that each pays are within `reach`."""
+        return float((2.0**-52 * np.minimum(self.sizes, reach) * (self.counts + 1)).sum())
+
+
 def make_plan(sizes: Array, order: Order) -> Plan:
     """Lay out the elimination of variables of these sizes."""
     count, first = len(sizes), order.scopes.first
@@ -164,11 +175,30 @@ def _chunk(s: State, v: int, entry: int) -> int:
     return length
 
 
+@inline
+def _level(s: State, v: int, entry: int, length: int, lows: Array, highs: Array) -> None:
+    """Take the least entries of the bucket's messages from a chunk of its own, and note that one's finite range."""
+    least, low, high, first = 0.0, lows[v], highs[v], s.offsets[v] + entry
+    for i in range(s.buckets.first[v], s.buckets.first[v + 1]):
+        if s.buckets.items[i] < len(lows) and abs(lows[s.buckets.items[i]]) < np.inf:
+            least += lows[s.buckets.items[i]]
+    widens = False
+    for j in range(length):  # this goes in vectors, unlike a running minimum of floats
+        s.values[unsigned(first + j)] = value = s.values[unsigned(first + j)] - least
+        widens |= (value < low) | ((high < value) & (value < np.inf))
+    for j in range(length if widens else 0):
+        value = s.values[unsigned(first + j)]
+        low, high = min(low, value), max(high, value if value < np.inf else high)
+    lows[v], highs[v] = low, high
+
+
 @kernel
-def _forward(s: State, budget: int) -> bool:
+def _forward(s: State, lows: Array, highs: Array, budget: int) -> bool:
     while budget > 0 and s.progress[0] < len(s.plan.visits):
         v = s.plan.visits[s.progress[0]]
         length = _chunk(s, v, s.progress[1])
+        if len(lows):
+            _level(s, v, s.progress[1], length, lows, highs)
         budget -= (length * s.plan.sizes[v] + 50) * (s.buckets.first[v + 1] - s.buckets.first[v] + 2)
         s.progress[1] += length
         if s.progress[1] == s.plan.entries[v]:
@@ -209,14 +239,21 @@ def make_state(plan: Plan, unary: Lists, homes: Array, scopes: Lists, entries: L
     )
 
 
-def eliminate(plan: Plan, tables: FactorGraph) -> Generator[None, None, Array]:
-    """An optimal choice for each variable, the lowest on ties."""
+def eliminate(plan: Plan, tables: FactorGraph, sums: Sums | None = None) -> Generator[None, None, Array]:
+    """An optimal choice for each variable, the lowest on ties.
+
+    Given `sums` of zeros, it keeps the float messages small, so that they round less, and fills that in.
+    """
     count, scopes = len(plan.sizes), Lists(tables.scopes.first, np.argsort(plan.variables)[tables.scopes.items])
     homes = np.concatenate([_parents(plan.scopes, count), np.minimum.reduceat(scopes.items, scopes.first[:-1])])
     best = Lists(starts(plan.entries), np.zeros(plan.entries.sum(), plan.label_type))
     state = make_state(plan, tables.unary, homes, scopes, tables.entries, best)
+    lows, highs = (np.full(0 if sums is None else count, start) for start in (np.inf, 0.0))
     yield
-    while not _forward(state, BUDGET):
+    while not _forward(state, lows, highs, BUDGET):
         yield
+    if sums is not None:
+        sums.sizes[:] = np.bincount(homes[:count], np.maximum(highs, -lows), count + 1)[:count]
+        sums.counts[:] = np.diff(state.buckets.first)[:count]
     _backward(plan, state.best, choices := np.zeros(count, np.int64))
     return choices

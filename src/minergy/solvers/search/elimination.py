@@ -26,7 +26,7 @@ from minergy.model.factor_graph.open_terms import Undecided, undecided
 from minergy.model.factor_graph.tables import FactorGraph, Lists, join, lower
 from minergy.solvers.base import Job, Solver, Step, Steps, extras_obstacle
 from minergy.solvers.common import check_count, is_negligible, largest_cost, overflow_obstacle
-from minergy.solvers.search.buckets import Plan, eliminate, make_plan
+from minergy.solvers.search.buckets import Plan, Sums, eliminate, make_plan
 from minergy.solvers.search.forest import Forest, count_entries, find_forest, footprint, solve_forest
 from minergy.solvers.search.ordering import Order, choose_order
 from minergy.topology import Grid
@@ -130,22 +130,26 @@ def solve_in_order(model: Model, order: Forest | OrderedTerms, run: Run) -> Step
     """The optimum, once an order is known. A forest will do unless the model has terms or its sums may round."""
     if isinstance(order, Forest):
         with run.reserve(footprint(model, order), "elimination"):
-            labels, negative = yield from solve_forest(model, order)
+            labels, negative, sums = yield from solve_forest(model, order)
     else:
         plan = make_plan(order.terms.domains.sizes, order.order)
         with run.reserve(order.size + plan.footprint + 24 * int(order.terms.entries.sum()), "elimination"):
-            labels, negative = yield from _solve_tables(order.terms, plan)
+            labels, negative, sums = yield from _solve_tables(order.terms, plan)
     if (energy := model.score(labels)) == math.inf:
         raise InfeasibleError("infeasible: every labelling is forbidden by some edge or factor; allow more")
     reach = abs(energy) - 2 * negative  # the largest partial sum, which exceeds the energy where costs cancel
     is_exact = isinstance(energy_range(model), int) or (model.integral and reach < 2**53)
-    rounding = 0 if is_exact else 2.0**-40 * reach
-    is_optimal = is_negligible(rounding / 2**8, model, labels, energy)  # the bound allows for the worst case
-    yield Step(labels, energy, energy - rounding, optimal=is_optimal, scored=True)
+    if is_exact:
+        yield Step(labels, energy, energy, optimal=True, scored=True)
+        return
+    # Each cost is rounded a few times in its own site's sum, and then in the messages, however many follow.
+    drift = sums.error(reach)
+    is_optimal = is_negligible(2.0**-48 * reach + drift, model, labels, energy)
+    yield Step(labels, energy, energy - 2.0**-40 * reach - drift, optimal=is_optimal, scored=True)
 
 
-def _solve_tables(part: Undecided, plan: Plan) -> Generator[None, None, tuple[Array, float]]:
-    """Optimal labels, and the sum of the tables' negative least entries."""
+def _solve_tables(part: Undecided, plan: Plan) -> Generator[None, None, tuple[Array, float, Sums]]:
+    """Optimal labels, the sum of the tables' negative least entries, and what was rounded."""
     in_integers = sums_may_round(part.domains.model)
     yield
     tables = yield from part.tables(object if in_integers else np.float64)
@@ -153,8 +157,10 @@ def _solve_tables(part: Undecided, plan: Plan) -> Generator[None, None, tuple[Ar
     firsts = tables.unary.first, tables.unary.first, tables.entries.first
     least = [np.minimum.reduceat(costs, first[:-1]) for first, costs in zip(firsts, items, strict=True)]
     lower(*tables.unary)
-    choices = yield from eliminate(plan, _in_64_bits(tables) if in_integers else tables)
-    return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least))
+    sums, model = Sums(*np.zeros((2, len(plan.sizes)))), part.domains.model
+    is_exact = in_integers or (model.integral and energy_range(model) < 2**53)
+    choices = yield from eliminate(plan, _in_64_bits(tables) if in_integers else tables, None if is_exact else sums)
+    return part.domains.labelling(choices), float(sum(entries.clip(max=0).sum() for entries in least)), sums
 
 
 def sums_may_round(model: Model) -> bool:

@@ -19,6 +19,7 @@ from minergy.model.blocks import block_weights
 from minergy.model.costs import BLOCK, read
 from minergy.model.factor_graph.domains import edge_blocks
 from minergy.model.factor_graph.tables import join
+from minergy.solvers.search.buckets import Sums
 from minergy.topology import Topology
 
 BUDGET = 1 << 27  # table entries between yields
@@ -126,7 +127,7 @@ def footprint(model: Model, forest: Forest) -> int:
     size = model.n_labels
     tables = 0 if model.pairs.distance else len(forest.arcs) if model.pairs.per_edge else 2
     blocks = 8 * min(BLOCK, size * len(forest.sites))
-    return forest.real.size + (8 * size + 100) * len(forest.sites) + 16 * tables * size**2 + blocks
+    return forest.real.size + (8 * size + 132) * len(forest.sites) + 16 * tables * size**2 + blocks
 
 
 def _beliefs(model: Model, forest: Forest) -> Generator[None, None, tuple[Array, float]]:
@@ -229,15 +230,26 @@ def _by_bisection(pairs: Pairs, weight: float, beliefs: Array, child: int, messa
 
 
 @kernel
-def _upward(forest: Forest, pairs: Pairs, beliefs: Array, message: Array, best: Array, start: int, stop: int) -> None:
+def _upward(
+    forest: Forest, pairs: Pairs, beliefs: Array, message: Array, best: Array, sums: Sums, start: int, stop: int
+) -> None:
+    """Each message counts from its least entry. A running total would round away the small costs further up."""
     for edge in range(start, stop):
         child, parent, weight = forest.children[edge], forest.parents[edge], forest.weights[edge]
         if pairs.stride < 0 < weight < np.inf and len(message) > 32:  # below, whole rows in vectors are quicker
             _by_bisection(pairs, weight, beliefs, child, message, best)
         else:
             _by_rows(pairs, pairs.starts[edge], weight, beliefs, child, message)
+        low, high = np.inf, 0.0
         for j in range(len(message)):
-            beliefs[parent, unsigned(j)] += message[unsigned(j)]
+            low = min(low, message[unsigned(j)])
+        low = low if abs(low) < np.inf else 0.0
+        for j in range(len(message)):
+            rise = message[unsigned(j)] - low
+            beliefs[parent, unsigned(j)] += rise
+            high = max(high, rise if rise < np.inf else 0.0)
+        sums.sizes[parent] += high
+        sums.counts[parent] += 1
 
 
 @kernel
@@ -250,21 +262,22 @@ def _downward(forest: Forest, pairs: Pairs, beliefs: Array, choices: Array, star
                 least, choices[child] = cost, i
 
 
-def solve_forest(model: Model, forest: Forest) -> Generator[None, None, tuple[Array, float]]:
-    """Optimal labels, the lowest on ties, and the sum of all terms' negative least entries."""
+def solve_forest(model: Model, forest: Forest) -> Generator[None, None, tuple[Array, float, Sums]]:
+    """Optimal labels, the lowest on ties, the sum of all terms' negative least entries, and what was rounded."""
     size, count = model.n_labels, len(forest.arcs)
     beliefs, at_sites = yield from _beliefs(model, forest)
     pairs, at_edges = yield from _pairs(model, forest)
     step = BUDGET // (size + 16) ** 2 + 1
     spans = [(start, min(start + step, count)) for start in range(0, count, step)]
     message, best = np.empty(size), np.empty(size + 2, np.int64)
+    sums = Sums(np.zeros(len(beliefs)), np.ones(len(beliefs)))  # the edge to the parent is added too
     for span in spans:
         yield
-        _upward(forest, pairs, beliefs, message, best, *span)
+        _upward(forest, pairs, beliefs, message, best, sums, *span)
     choices = beliefs.argmin(axis=1)  # right at the roots
     for span in reversed(spans):
         yield
         _downward(forest, pairs, beliefs, choices, *span)
     labels = np.full(model.topology.size, -1, np.int32)
     labels[forest.sites] = choices
-    return labels.reshape(model.topology.shape), at_sites + at_edges
+    return labels.reshape(model.topology.shape), at_sites + at_edges, sums

@@ -94,7 +94,7 @@ def _flow_is_fine(model: Model, result: Result) -> bool:
         sizes = np.abs(read(model.unary), dtype=np.float64)
         if (sizes := sizes[(sizes > 0) & (sizes < np.inf)]).size:
             ordinary = min(np.quantile(sizes, 0.5, method="lower"), sizes.size * sizes.min())  # most may be huge
-            return bool(error <= model.precision * sizes.size * ordinary)
+            return bool(error <= model.precision * min(sizes.size, 2**9) * ordinary)  # a unit is 2**-13 of it
     return is_negligible(error, model, result.labels, result.energy)
 
 

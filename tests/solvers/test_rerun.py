@@ -14,7 +14,7 @@ def levelled(model):
 
 
 @pytest.mark.parametrize(("method", "labels"), METHODS)
-@pytest.mark.parametrize("heavy", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("heavy", [1e3, 1e6, 1e9, np.inf])
 def test_ties_at_an_energy_of_zero_are_proven_beside_heavy_weights(method, labels, heavy):
     rng, grid = np.random.default_rng(0), mg.Grid((30, 30))
     weights = np.where(rng.random(grid.edge_shape) < 0.02, heavy, rng.integers(0, 6, grid.edge_shape) / 10)
@@ -64,3 +64,11 @@ def test_a_real_gap_within_the_tolerance_does_not_use_up_the_time_limit(dtype, g
     init, calls = mg.minimize(model, "anneal").labels, itertools.count()
     result = mg.minimize(model, init=init, time_limit=1e6, callback=lambda _: next(calls) > 2000)
     assert result.status == "converged"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_that_only_rounding_keeps_from_a_proof_are_not_refused_for_memory(seed):
+    rng, grid = np.random.default_rng(seed), mg.Grid((30, 30))
+    weights = np.where(rng.random(grid.edge_shape) < 0.02, 1e6, rng.random(grid.edge_shape))
+    model = levelled(mg.Model(grid, rng.normal(size=(30, 30, 2)), mg.Linear(), weights))
+    assert mg.minimize(model, "coarse-to-fine", memory_limit=4e5).energy == pytest.approx(0, abs=1e-9)

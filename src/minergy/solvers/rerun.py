@@ -18,13 +18,12 @@ from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step, Steps
-from minergy.solvers.common import hub_rounding, is_negligible, paid_sizes
+from minergy.solvers.common import hub_rounding, is_negligible, paid_rounding, paid_sizes
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.mincut.cut import rounding_margin
 from minergy.solvers.trivial_bound import negative_mass
 
 _CAP = 8  # times the largest cost that is paid; with much less, cutting a capped edge would often pay
-_COARSEST = 1e-9  # the most that a method's units lose, as a share of the costs that cancel
 
 
 def prove_by_rerun(solver: Solver, best: Incumbent, job: Job) -> Steps:
@@ -32,7 +31,7 @@ def prove_by_rerun(solver: Solver, best: Incumbent, job: Job) -> Steps:
     model, labels, gap = best.model, best.labels, best.energy - best.bound
     if model is None or model.integral or not isinstance(labels, np.ndarray) or not 0 < gap < math.inf:
         return
-    if gap > _COARSEST * negative_mass(model) + 2 * rounding_margin(model, best.energy):
+    if gap > model.precision * negative_mass(model) + 2 * rounding_margin(model, best.energy):
         return
     size = 8 * (math.prod(model.unary.shape) + math.prod(model.topology.edge_shape)) + 24 * model.topology.size
     # A gap that the tolerance allows may be a real one, and is worth no more effort than the first run took.
@@ -54,11 +53,13 @@ def with_margin(model: Model, labels: Array, margin: float) -> Model:
 
 def _by_capping(solver: Solver, model: Model, labels: Array, job: Job) -> Generator[None, None, bool]:
     cap = _CAP * max((float(sizes.max(initial=0)) for sizes in paid_sizes(model, labels)), default=0)
-    if not 0 < 2 * cap < model.weights_extent.high or model.pairwise_extent.low < 0:
+    heaviest = math.inf if model.weights_extent.infinite else model.weights_extent.high
+    if not 0 < 2 * cap < heaviest or model.pairwise_extent.low < 0:
         return False
     capped, energy = model.replace(weights=np.minimum(read(model.weights), cap)), model.score(labels)
-    found = yield from _rerun(solver, capped, job, energy)
-    return found.optimal and is_negligible(energy - found.energy, model, labels, energy)
+    wanted = energy - paid_rounding(model, labels)
+    found = yield from _rerun(solver, capped, job, wanted)
+    return found.bound >= wanted or (found.optimal and is_negligible(energy - found.energy, model, labels, energy))
 
 
 def _by_a_margin(solver: Solver, model: Model, labels: Array, margin: float, job: Job) -> Generator[None, None, bool]:

@@ -59,10 +59,15 @@ class CoarseToFine(SubmodularSolver):
         form, most = implicit_format(model), math.inf if self.always else max(Layered().cost(model)[0], _SMALL)
         is_capped = most < job.run.memory_left
         windows = Windows(coarse=form is None)  # plain windows are smaller than listed arcs, and faster
+        has_answer = False
         try:
-            yield from _rounds(model, form, Run(job.run.threads, memory_limit=most) if is_capped else job.run)
+            for step in _rounds(model, form, Run(job.run.threads, memory_limit=most) if is_capped else job.run):
+                has_answer |= step is not None and step.scored
+                yield step
             return
         except TooLargeError:
+            if has_answer and not is_capped:  # only rounding is left, which is no reason to refuse the model
+                return
             if not is_capped and (job.run.memory_limit is None or windows.obstacle(model)):
                 raise
         if is_capped:
@@ -96,6 +101,8 @@ def _without_arcs(
         energy = model.score(model.masked(labels))
         error = abs(energy - graph.bound(graph.gain))
         if not is_negligible(error + _cancellation(model), model, labels, energy):
+            bound = safe_bound(model, energy, error + _cancellation(model))
+            yield Step(labels, energy, just_below(model, bound), scored=True)
             return False
     yield (last := final_step(model, labels, error))
     return last.optimal

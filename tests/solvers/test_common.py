@@ -188,3 +188,9 @@ def test_many_sites_that_pay_nothing_excuse_no_rounding_of_a_margin():
     unary[2::2, 1] *= -0.01
     found = mg.min_marginals(mg.Model(mg.Grid(len(unary)), unary, weights=weights))
     assert (found.margins[2::2] <= (unary[2::2, 1] + 0.1) * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "combilp", "trws"])
+def test_a_bound_still_proves_a_star_in_which_each_term_is_at_its_least(method):
+    star = mg.Graph(20_000, np.c_[np.zeros(19_999, int), 1:20_000])
+    assert mg.minimize(mg.Model(star, np.tile([0.3, 1.1, 0.7], (20_000, 1)), weights=0.1), method).status == "optimal"

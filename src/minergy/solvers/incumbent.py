@@ -36,6 +36,7 @@ class Incumbent:
         self.energy: Number = math.inf
         self.bound: Number = -math.inf
         self.optimal = False
+        self._claimed: Number = -math.inf  # the bound without the loss
         self._scored = False
         self._proof: tuple[Array, Array] | None = None  # the proven sites, and their labels
         if init is not None:
@@ -53,11 +54,12 @@ class Incumbent:
                 self.labels, self.energy, self._scored = labels, energy, step.scored
             if step.proven is not None:
                 self._proof = step.proven, labels[step.proven]
-        bound = step.bound
+        self._claimed = bound = max(self._claimed, step.bound if model is None else model.rounded_up(step.bound))
         if self.loss and math.isfinite(bound):
             bound -= self.loss * (abs(bound) + self._cancelled)
-        self.bound = max(self.bound, bound if model is None else model.rounded_up(bound))
-        self.optimal = (step.optimal and self._hides_loss(abs(self.energy))) or self.is_closed_by(self.bound)
+        self.bound = max(self.bound, bound)
+        is_claimed = step.optimal or self.is_closed_by(self._claimed if self.loss else self.bound)
+        self.optimal = is_claimed and self._hides_loss(abs(self.energy))
         return step
 
     @cached_property

@@ -56,7 +56,7 @@ def _by_capping(solver: Solver, model: Model, labels: Array, job: Job) -> Genera
     heaviest = math.inf if model.weights_extent.infinite else model.weights_extent.high
     if not 0 < 2 * cap < heaviest or model.pairwise_extent.low < 0:
         return False
-    capped, energy = model.replace(weights=np.minimum(read(model.weights), cap)), model.score(labels)
+    capped, energy = model.replace(weights=np.minimum(read(model.weights), cap, dtype=np.float64)), model.score(labels)
     wanted = energy - paid_rounding(model, labels)
     found = yield from _rerun(solver, capped, job, wanted)
     return found.bound >= wanted or (found.optimal and is_negligible(energy - found.energy, model, labels, energy))

@@ -194,3 +194,10 @@ def test_many_sites_that_pay_nothing_excuse_no_rounding_of_a_margin():
 def test_a_bound_still_proves_a_star_in_which_each_term_is_at_its_least(method):
     star = mg.Graph(20_000, np.c_[np.zeros(19_999, int), 1:20_000])
     assert mg.minimize(mg.Model(star, np.tile([0.3, 1.1, 0.7], (20_000, 1)), weights=0.1), method).status == "optimal"
+
+
+def test_regions_take_finer_units_where_the_flow_cancels_the_energy():
+    unary = [[3e-3, 2e-3], [1e-3, 1e18], [-4e-3, 8e-3]]
+    model = mg.Model(mg.Graph(3, [(0, 2), (2, 0), (2, 0), (1, 0)]), unary, mg.Quadratic(), [3e-3, 1e-3, np.inf, 0])
+    result = mg.minimize(model, "regions")
+    assert (result.status, result.energy) == ("optimal", 0)

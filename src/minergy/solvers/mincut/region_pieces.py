@@ -87,14 +87,18 @@ def first_scale(model: Model) -> Scale:
     return Scale(lane.itemsize, shift, edge_limit(lane, topology.degree), balance.name, is_plain(model))
 
 
-def finer_scale(model: Model, scale: Scale, flow: int) -> Scale | None:
-    """A better format, if the maximum flow shows the need."""
+def finer_scale(model: Model, scale: Scale, flow: int, constant: Number) -> Scale | None:
+    """A better format, if the maximum flow shows the need. With the constant, it makes up the energy."""
     edge, _, ceiling = _sizes(model)
     if flow >= scale.limit and ceiling != edge:
         raise InfeasibleError("infeasible: a path of inf edges joins a site that must be 0 to one that must be 1")
     if flow >= scale.limit and scale.shift is None and edge > scale.limit:
         raise TooLargeError("an edge's cost and the cut are both too large for 64 bits; divide them, or use floats")
-    if scale.shift is not None and 0 < flow * PRECISION < _arcs(model):
+    if (
+        scale.shift is not None
+        and flow
+        and min(flow, 8 * abs(flow + scale.form.scaled(constant))) * PRECISION < _arcs(model)
+    ):
         gain = finest_shift(2 * flow, scale.limit)
         return scale._replace(shift=scale.shift + gain) if gain > 0 else None
     return None

@@ -165,7 +165,7 @@ class Regions(CutSolver):
                 while (yield from work.sweep()):
                     # A bound that met the energy of `init` would end the run at an optimum other than the lowest.
                     yield Step(bound=constant + checkpoint.flow - 1 if integers else -math.inf)
-                if (finer := finer_scale(model, scale, checkpoint.flow)) is None:
+                if (finer := finer_scale(model, scale, checkpoint.flow, constant)) is None:
                     break
                 scale = finer
                 checkpoint.restart(checkpoint.facts | {"scale": scale})

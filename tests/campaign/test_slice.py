@@ -54,6 +54,8 @@ def test_family(name):
         pytest.param("decoys", 20266, id="the same in the cuts of kovtun"),
         pytest.param("mixed-sizes", 20438, id="a whole factor that rounds a bound upwards"),
         pytest.param("mixed-sizes", 20650, id="an energy below the trivial bound, on which closure never ended"),
+        pytest.param("kind/swamped", 7001961, id="a penalty so steep that its first step was rounded away"),
+        pytest.param("small/layered", 7000255, id="tables beyond 64 bits in the search for an order"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

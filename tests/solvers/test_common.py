@@ -201,3 +201,18 @@ def test_regions_take_finer_units_where_the_flow_cancels_the_energy():
     model = mg.Model(mg.Graph(3, [(0, 2), (2, 0), (2, 0), (1, 0)]), unary, mg.Quadratic(), [3e-3, 1e-3, np.inf, 0])
     result = mg.minimize(model, "regions")
     assert (result.status, result.energy) == ("optimal", 0)
+
+
+@pytest.mark.parametrize("method", ["auto", "closure", "coarse-to-fine", "layered", "windows"])
+@pytest.mark.parametrize("step", [1, 0.3])
+def test_the_foot_of_a_steep_convex_prior_is_not_rounded_away(method, step):
+    apart = abs(np.subtract.outer(range(7), range(7)))
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        topology = mg.Grid(3) if seed % 2 else mg.Graph(3, [(0, 1), (1, 2), (2, 0)])
+        table = np.where(apart < 2, step * apart, (apart - 1) * 2.0 ** rng.integers(30, 62))
+        unary, fixed = step * rng.integers(0, 3, (3, 7)), np.roll([rng.choice([0, 6, 6]), -1, -1], seed)
+        model = mg.Model(topology, unary, table, rng.integers(1, 4, topology.edge_shape), fixed=fixed)
+        best, result = optima(model)[0], mg.minimize(model, method)
+        assert result.bound <= best + 1e-12
+        assert result.status != "optimal" or result.energy == pytest.approx(best)

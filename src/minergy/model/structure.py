@@ -18,7 +18,7 @@ from minergy.model.costs import BLOCK, locate, read, weigh
 from minergy.model.memo import once
 from minergy.model.model import Model
 from minergy.model.potentials import Distance, Linear, Potts, Quadratic
-from minergy.model.tables import ROUNDING, is_submodular, permuted, signs, sorting_keys, wide
+from minergy.model.tables import ROUNDING, permuted, signs, sorting_keys, wide
 from minergy.topology.base import EdgeBlock
 from minergy.topology.components import two_colours
 from minergy.topology.constructors.geometry import changes, pair_keys, pairs_of, sort_keys
@@ -137,7 +137,7 @@ def _submodular_order(model: Model) -> Array | None:
     keys *= np.where(against.ravel() != flips[sites], -1.0, 1.0)[:, None]
     add_rows(sums, sites, keys)
     order = np.argsort(sums, axis=1, kind="stable")
-    passed = by_rows(lambda some, p, q: is_submodular(permuted(some, order[p], order[q])), tables, tails, heads)
+    passed = by_rows(lambda some, p, q: signs(permuted(some, order[p], order[q]))[0], tables, tails, heads)
     return order.reshape(shape) if finish(passed).all() else None
 
 
@@ -198,7 +198,7 @@ def _each_has_order(model: Model, slot: int) -> bool:
 
     def have_order(tables: Array) -> bool:
         orders = (np.argsort(keys, axis=1) for keys in sorting_keys(tables))
-        return bool(is_submodular(permuted(tables, *orders)).all())
+        return bool(signs(permuted(tables, *orders))[0].all())
 
     if not have_order(model.pairs.tables_at(np.array([slot]))):
         return False

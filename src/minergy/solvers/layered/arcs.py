@@ -127,9 +127,21 @@ def _find_slopes(edges: Edges, cells: Cells, edge: int, at_tail: Array, at_head:
 
 @inline
 def _add_slopes(costs: Array, slopes: Array, start: int, stop: int, weight: Any) -> None:
-    """Sum a column's slopes into its costs. The sums are first shifted to a least of 0, since the weight may be inf."""
-    slopes[start] = lowest = 0
+    """Sum a column's slopes into its costs. The sums are first shifted to a least of 0, since the weight may be inf.
+
+    They run outwards from about their least, as a sum that came down a steep prior would round away the small steps.
+    """
+    slopes[start] = 0
+    foot, height, lowest = start, slopes[start], slopes[start]
     for cell in range(start + 1, stop):
+        height += slopes[cell]
+        if height < lowest:
+            foot, lowest = cell, height
+    height = lowest = slopes[start]
+    for cell in range(foot, start - 1, -1):
+        slopes[cell], height = height, height - slopes[cell]
+        lowest = min(lowest, slopes[cell])
+    for cell in range(foot + 1, stop):
         slopes[cell] += slopes[cell - 1]
         lowest = min(lowest, slopes[cell])
     for cell in range(start, stop):

@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from minergy._arrays import Array, aligned_zeros, for_kernel
 from minergy._jit import inline, kernel, signed, unsigned
+from minergy._jit.hints import prefetch
 from minergy._jit.vector import LANES, Vector, bits, from_left, from_right, least, like, load, most, store, total, where
 from minergy._run import Run
 from minergy.model import Model
@@ -24,6 +25,7 @@ from minergy.model.costs import BLOCK, read
 _SHIFT = 2  # costs are in quarters, so that halving a belief loses little
 _HIGHEST = 2**14  # of a belief; a message's input plus a weight stays within 16 bits
 _AT_ONCE = 1 << 20  # steps times labels between two pauses
+_AHEAD = 4  # steps
 _INT32 = np.zeros(1, np.int32)
 
 
@@ -176,6 +178,17 @@ def _unary(s: _Lanes, step: int, label: int) -> Vector:
 
 
 @inline
+def _prefetch(s: _Lanes, step: int, label: int) -> None:
+    """A backward pass goes down the steps but up the labels, which the processor's own prefetching cannot follow."""
+    at, far = (step * s.unary.shape[1] + label) * LANES, s.lag * s.unary.shape[1] * LANES
+    prefetch(s.unary, at)
+    prefetch(s.along_rows, at)
+    prefetch(s.along_columns, at - far)
+    prefetch(s.along_columns, at)
+    prefetch(s.along_columns, at + far)
+
+
+@inline
 def _choose_labels(s: _Lanes, step: int) -> None:
     """In a backward pass. The sites behind have their labels already, which count in place of their messages."""
     row_weight, column_weight = _weights(s, step, 1)
@@ -199,6 +212,7 @@ def _send_ahead(s: _Lanes, step: int, way: int, bp: bool) -> int:
     count, (row_weight, column_weight) = s.unary.shape[1], _weights(s, step, way)
     row = column = row_low = column_low = like(_HIGHEST, s.inputs)
     for label in range(count):
+        _prefetch(s, step + _AHEAD * way, label)
         left, above, right, below = _received(s, step, label)
         belief = _unary(s, step, label) + left + above + right + below
         row_ahead, column_ahead = (right, below) if way > 0 else (left, above)

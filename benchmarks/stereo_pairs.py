@@ -47,6 +47,11 @@ def _halved(pair):
     return smaller(pair)._replace(count=-(-pair.count // 2), truth=pair.truth[: 2 * height : 2, : 2 * width : 2] / 2)
 
 
+def _enlarged(pair):
+    larger = _both(lambda x: cv2.resize(x, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC))
+    return larger(pair)._replace(count=2 * pair.count, truth=2 * pair.truth.repeat(2, axis=0).repeat(2, axis=1))
+
+
 def _noisy(pair, deviation):
     rng = np.random.default_rng(0)
     return _both(lambda x: _bytes(rng.normal(x, deviation)))(pair)
@@ -69,6 +74,8 @@ def _misaligned(pair):
 HARDER = {
     "Grey": _both(lambda x: cv2.cvtColor(x, cv2.COLOR_RGB2GRAY)),
     "Halved": _halved,
+    "Enlarged twice": _enlarged,
+    "Blurred": _both(lambda x: cv2.GaussianBlur(x, (0, 0), 1.2)),
     "Noise of 4 levels": lambda pair: _noisy(pair, 4),
     "Noise of 10 levels": lambda pair: _noisy(pair, 10),
     "Another exposure": _exposed,

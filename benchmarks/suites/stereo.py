@@ -38,27 +38,27 @@ def _row(left, right, count, truth):
         yield f"{np.mean(errors > 1):.1%}, {np.mean(errors > 0.5):.1%}, {duration(seconds)}"
 
 
-def _shares(pair, mode):
-    """Our pixels off by more than 1 and by more than 0.5, and our time, as shares of SGBM's."""
-    left, right, count, truth = pair
+def _shares(left, right, count, truth):
+    """Our pixels off by more than 1 and by more than 0.5, and our time, each as a share of SGBM's lowest."""
     runs = race(
         lambda: mg.disparity(left, right, count, threads=1).values,
-        partial(_sgbm, left, right, count, mode),
-        seconds=0.2,
+        *(partial(_sgbm, left, right, count, mode) for mode in MODES.values()),
+        seconds=0.3,
     )
     errors = [abs(found - truth)[np.isfinite(truth)] for _, found in runs]
-    ours, theirs = ([np.mean(e > 1), np.mean(e > 0.5), seconds] for e, (seconds, _) in zip(errors, runs, strict=True))
-    return np.divide(ours, theirs)
+    ours, *theirs = ([np.mean(e > 1), np.mean(e > 0.5), seconds] for e, (seconds, _) in zip(errors, runs, strict=True))
+    return ours / np.min(theirs, axis=0)
 
 
-def _held_out(pairs, peer):
-    title = f"`disparity` as a share of {peer}, in the mean and at worst, on pairs that it was not tuned on"
-    table = Table(title, ["Pairs", "Off by more than 1", "Off by more than 0.5", "Time"])
+def _held_out(pairs):
+    title = "`disparity` as a share of SGBM's better mode, in the mean and at worst, on pairs that it was not tuned on"
+    table = Table(title, ["Pairs", "Off by more than 1", "Off by more than 0.5", "Time", "With 15% fewer off by 1"])
     groups = {name: [change(pairs["Venus"]), change(pairs["Motorcycle"])] for name, change in HARDER.items()}
-    groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 26)]
+    groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 58)]
     for name, group in groups.items():
-        shares = np.array([_shares(pair, MODES[peer]) for pair in group]).T
-        table.add(name, *(f"{np.exp(np.log(row).mean()):.2f}, {row.max():.2f}" for row in shares))
+        shares = np.array([_shares(*pair) for pair in group]).T
+        cells = (f"{np.exp(np.log(row).mean()):.2f}, {row.max():.2f}" for row in shares)
+        table.add(name, *cells, f"{np.sum(shares[0] <= 0.85)} of {len(group)}")
     return table
 
 
@@ -69,5 +69,4 @@ def tables():
     for name, pair in (pairs := middlebury()).items():
         table.add(name, pair.count, *_row(*pair))
     yield table
-    for peer in MODES:
-        yield _held_out(pairs, peer)
+    yield _held_out(pairs)

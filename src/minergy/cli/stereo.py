@@ -16,7 +16,7 @@ from minergy.cli.shell import FILE, Job, check_outputs, common_options, memory_o
 @click.option("--refined", type=FILE, help="Write them in fractions of a pixel, with occlusions filled: .tif or .npy.")
 @click.option("--occluded", type=FILE, help="Write a mask that is 255 where RIGHT does not show the pixel.")
 @click.option("--picture", type=FILE, help="Write them in colours, from blue (far) to yellow (near).")
-@click.option("--smoothness", type=float, help="The cost of a step of one disparity.  [default: 12; refined: 8]")
+@click.option("--smoothness", default=12.0, show_default=True, help="The cost of a step of one disparity.")
 @click.option("--cap", default=4, show_default=True, help="The step beyond which a jump costs no more.")
 @click.option("--exact", is_flag=True, help="Find the global optimum of the energy without a cap.")
 @solver_option
@@ -32,7 +32,7 @@ def stereo(
     refined: str | None,
     occluded: str | None,
     picture: str | None,
-    smoothness: float | None,
+    smoothness: float,
     cap: int,
     exact: bool,
     solver: str,
@@ -65,9 +65,7 @@ def stereo(
             if path is not None:
                 check_format(path, one, kind)
         rasters.check_picture(picture)
-        job.options.update(solver=solver, memory_limit=memory_limit, cap=cap, exact=exact)
-        if smoothness is not None:
-            job.options["smoothness"] = smoothness
+        job.options.update(solver=solver, memory_limit=memory_limit, smoothness=smoothness, cap=cap, exact=exact)
         refines = refined is not None or occluded is not None
         found = job.solve(vision.disparity if refines else vision.stereo, one.pixels, other.pixels, shifts)
         result = found.result if refines else found

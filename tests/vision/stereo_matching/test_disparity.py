@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import minergy as mg
 from minergy.cli import main
+from minergy.vision.stereo_matching.disparity import _blur, _edge_weights
 
 
 def texture(seed, shift):
@@ -46,6 +47,24 @@ def test_a_slanted_surface_goes_on_where_it_leaves_the_right_picture():
     x = np.arange(110)
     found = mg.disparity(texture(0, 0), texture(0, (x + 18) / 1.125 - x), 24)
     assert np.mean(abs(found.values - (18 - x / 8))[:, :16] <= 1) > 0.9
+
+
+def test_a_step_costs_half_between_rows_and_least_at_an_edge_despite_noise():
+    grid, planes = mg.Grid((40, 60)), np.random.default_rng(0).normal(0, 0.03, (1, 2, 40, 60)).astype(np.float32)
+    planes[..., 20:, :] += 1
+    planes[..., 30:] += 1
+    down, across = _edge_weights(planes, grid, 100.0)[np.argsort(grid.offsets[:, 1])]
+    assert 45 < down[:15].mean() <= 50
+    assert 90 < across[:, :25].mean() <= 100
+    assert (down[19] == 8).all()
+    assert (across[:, 29] == 16).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (9, 37)])
+def test_the_guide_of_the_weights_is_a_binomial_blur_of_the_left_picture(shape):
+    planes, taps = np.random.default_rng(0).random((3, 2, *shape), np.float32), np.array([1, 4, 6, 4, 1]) / 16
+    _blur(planes, np.empty(shape[1] + 4, np.float32), found := np.empty((3, *shape), np.float32))
+    assert np.allclose(found, ndimage.convolve(planes[:, 0], np.outer(taps, taps)[None], mode="nearest"))
 
 
 @pytest.mark.parametrize("offset", [0, -128])

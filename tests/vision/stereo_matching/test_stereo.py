@@ -5,7 +5,7 @@ from skimage import data as samples
 from minergy import minimize
 from minergy.io.images.formats import read_image
 from minergy.vision import stereo, stereo_model
-from minergy.vision.stereo_matching.census import MatchCosts
+from minergy.vision.stereo_matching.census import MatchCosts, Matching
 
 WALL, CARD = samples.grass()[:50, :90], samples.gravel()[:24, :24]
 
@@ -86,6 +86,14 @@ def test_any_window_of_any_range_has_the_same_costs(shifts):
     )
     for window in (np.s_[:], np.s_[1:3, 7:9], np.s_[4, 30:69, 1:], np.s_[:, 3:3]):
         assert np.array_equal(some[window], expected[window])
+
+
+def test_the_census_compares_the_columns_that_it_is_given():
+    pictures, columns = np.random.default_rng(1).integers(0, 9, (2, 1, 6, 21)), (-3, -1, 0, 1, 3)
+    costs = MatchCosts(*pictures, np.zeros((1, 2, 6, 21), np.float32), range(1), Matching(columns=columns))
+    padded = np.pad(pictures[:, 0], ((0, 0), (2, 2), (3, 3)), "edge")
+    darker = np.array([padded[:, y : y + 6, 3 + x : 24 + x] < pictures[:, 0] for y in range(5) for x in columns])
+    assert np.array_equal(costs[:][..., 0], np.sum(darker[:, 0] != darker[:, 1], axis=0))
 
 
 def test_costs_follow_their_definition():

@@ -21,10 +21,28 @@ from minergy.vision.images import median, sample_sites
 from minergy.vision.stereo_matching.rows import move_rows, row_offsets
 
 _RADIUS = 2  # of the census window, whose 24 comparisons cost 1 each
-_COLOUR_GAIN, _COLOUR_LIMIT = 200, 12  # the cost of a difference over the whole range of values, and its limit
+_COLOUR_LIMIT = 12  # of what a difference in colour costs
 _UNSEEN = 17  # a match outside the right picture: worse than a good one, better than a wrong one
 _GROUPS, _MATCHES_PER_GROUP = 16, 16  # the medians that a line is fitted through, and the fewest matches behind each
 _DISTINCT = 2.0  # grey levels nearer than this, in units of cost, say nothing about a gain
+
+
+class Matching(NamedTuple):
+    """How matches are priced. The defaults are those of `stereo`.
+
+    Attributes
+    ----------
+    colour_gain : the cost of a difference over the whole range of values.
+    columns : those of the census window, from its centre.
+    aligns : whether the right picture's rows may move by a fraction of a pixel.
+    """
+
+    colour_gain: float = 200
+    columns: tuple[int, int, int, int, int] = (-2, -1, 0, 1, 2)
+    aligns: bool = False
+
+
+PLAIN = Matching()
 
 
 class _Pair(NamedTuple):
@@ -50,20 +68,20 @@ class MatchCosts(ComputedByLabel):
     """The costs of all matches between two (channels, height, width) pictures.
 
     `planes` holds them too, stacked on its second axis and scaled from 0 to 1. It is overwritten.
-    `aligns` lets the right picture's rows move by a fraction of a pixel.
     """
 
     extent = Extent(0, _COLOUR_LIMIT + (2 * _RADIUS + 1) ** 2 - 1)  # which spares the model a pass over the costs
 
-    def __init__(self, left: Array, right: Array, planes: Array, shifts: range, aligns: bool = False) -> None:
-        planes *= np.float32(_COLOUR_GAIN / len(planes))
-        pair = _Pair(planes, np.stack([_census(left), _census(right)]))
+    def __init__(self, left: Array, right: Array, planes: Array, shifts: range, matching: Matching = PLAIN) -> None:
+        planes *= np.float32(matching.colour_gain / len(planes))
+        census = partial(_census, columns=matching.columns)
+        pair = _Pair(planes, np.stack([census(left), census(right)]))
         sites, there = _sure_matches(pair, shifts)
         if len(sites):
             _match_exposure(pair, sites, there)
-            if aligns and (offsets := row_offsets(planes, sites, there)) is not None:
+            if matching.aligns and (offsets := row_offsets(planes, sites, there)) is not None:
                 move_rows(planes[:, 1], offsets)
-                pair.codes[0], pair.codes[1] = _census(planes[:, 0]), _census(planes[:, 1])
+                pair.codes[0], pair.codes[1] = census(planes[:, 0]), census(planes[:, 1])
         self.pair, self.shifts, self.nbytes = pair, shifts, pair.colours.nbytes + pair.codes.nbytes
         super().__init__((*planes.shape[2:], len(shifts)), np.int16, partial(_costs, pair, shifts))
 
@@ -73,28 +91,29 @@ class MatchCosts(ComputedByLabel):
         return costs
 
 
-def _census(picture: Array) -> Array:
+def _census(picture: Array, columns: tuple[int, ...]) -> Array:
     """One bit for each neighbour in the window: whether it is darker than the centre."""
-    (_, height, width), r = picture.shape, _RADIUS
-    grey: Array = np.zeros((height + 2 * r, width + 2 * r + LANES), np.float32 if picture.itemsize <= 2 else np.float64)
+    (_, height, width), r, c = picture.shape, _RADIUS, columns[-1]
+    grey: Array = np.zeros((height + 2 * r, width + 2 * c + LANES), np.float32 if picture.itemsize <= 2 else np.float64)
     for channel in picture:
-        grey[r:-r, r : r + width] += channel
-    grey[:, :r], grey[:, r + width :] = grey[:, r, None], grey[:, r + width - 1, None]
+        grey[r:-r, c : c + width] += channel
+    grey[:, :c], grey[:, c + width :] = grey[:, c, None], grey[:, c + width - 1, None]
     grey[:r], grey[-r:] = grey[r], grey[-r - 1]
-    _compare_around(grey, width, codes := np.empty(height * width + LANES, np.int32))
+    _compare_around(grey, width, columns, codes := np.empty(height * width + LANES, np.int32))
     return codes[:-LANES].reshape(height, width)
 
 
 @kernel
-def _compare_around(grey: Array, width: int, codes: Array) -> None:
+def _compare_around(grey: Array, width: int, columns: tuple[int, ...], codes: Array) -> None:
     """A row's last vector runs over into the next row, which is written later."""
     stride = grey.shape[1]
     for y in range(len(grey) - 2 * _RADIUS):
         for x in range(0, width, LANES):
-            centre, code = load(grey, (y + _RADIUS) * stride + x + _RADIUS), like(0, codes)
+            top = y * stride + x + columns[-1]
+            centre, code = load(grey, top + _RADIUS * stride), like(0, codes)
             for dy in range(2 * _RADIUS + 1):
-                for dx in range(2 * _RADIUS + 1):
-                    code = code + code + like(load(grey, (y + dy) * stride + x + dx) < centre, codes)
+                for dx in columns:
+                    code = code + code + like(load(grey, top + dy * stride + dx) < centre, codes)
             store(codes, y * width + x, code)
 
 

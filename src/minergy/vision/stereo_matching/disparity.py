@@ -7,15 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minergy._arrays import Array
+from minergy._jit import inline, kernel
 from minergy.errors import InputError
 from minergy.solvers import Result
-from minergy.vision.stereo_matching.census import MatchCosts
+from minergy.topology import Grid
+from minergy.vision.geometry.contrast import contrast_weights
+from minergy.vision.stereo_matching.census import MatchCosts, Matching
 from minergy.vision.stereo_matching.occlusions import check_left_right
 from minergy.vision.stereo_matching.stereo import CAP, as_range, checked_cap, checked_pair, lazy_model, match
-from minergy.vision.stereo_matching.subpixel import fine_detail, refined
+from minergy.vision.stereo_matching.subpixel import refined
 from minergy.vision.task import check_options, relabelled, require_room
 
 _BYTES_PER_PIXEL = 56  # of the planes that the check and the refinement hold at one time
+# The blur along the rows makes adjacent columns alike, so the census spreads out.
+_MATCHING = Matching(colour_gain=280, columns=(-3, -1, 0, 1, 3), aligns=True)
+_EDGE_FLOOR, _EDGE_STEEPNESS = 0.16, 2.0
+_BETWEEN_ROWS = 0.5  # of the smoothness; floors and ceilings change their disparity from row to row
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,7 @@ def disparity(
     right: ArrayLike,
     disparities: int | range,
     *,
-    smoothness: float = 8,
+    smoothness: float = 12,
     cap: int | None = CAP,
     exact: bool = False,
     channel_axis: int = -1,
@@ -52,9 +59,10 @@ def disparity(
 
     Parameters
     ----------
-    left, right, smoothness, cap, exact, channel_axis, **options : as in `stereo`.
+    left, right, cap, exact, channel_axis, **options : as in `stereo`.
     disparities : their number N, for 0 to N - 1; or a `range` without a step, which may be negative. Nearer things
         must have the larger ones, so `left` must be from the camera on the left.
+    smoothness : as in `stereo`, between the pixels of a row. Between rows it counts half.
 
     Examples
     --------
@@ -71,7 +79,7 @@ def disparity(
         )
     one, other = map(_blurred_along_rows, checked_pair(left, right, channel_axis))
     with run.reserve(one.nbytes + other.nbytes, "the blurred pictures"):
-        model = lazy_model(one, other, shifts, smoothness, checked_cap(cap, exact), run, aligns=True)
+        model = lazy_model(one, other, shifts, smoothness, checked_cap(cap, exact), run, _MATCHING, _edge_weights)
     del one, other
     costs = model.unary
     assert isinstance(costs, MatchCosts)
@@ -79,8 +87,36 @@ def disparity(
     result = match(model, exact, options, run)
     paid, result = costs.chosen(np.s_[:, :], result.labels), relabelled(result, np.array(shifts))
     filled, occluded = check_left_right(result.labels, paid, costs.pair.colours, shifts)
-    details = fine_detail(costs.pair.colours[:, 0]), fine_detail(costs.pair.colours[:, 1])
-    return DisparityMap(np.clip(refined(*details, filled, occluded), shifts[0], shifts[-1]), occluded, result)
+    return DisparityMap(np.clip(refined(costs.pair.colours, filled, occluded), shifts[0], shifts[-1]), occluded, result)
+
+
+def _edge_weights(planes: Array, grid: Grid, smoothness: float) -> Array:
+    """From a blurred picture, in which noise and fine texture do not pass for the borders of objects."""
+    _blur(planes, np.empty(grid.shape[1] + 4, np.float32), blurred := np.empty_like(planes[:, 0]))
+    full = smoothness * np.where(grid.offsets[:, 0], _BETWEEN_ROWS, 1)
+    return contrast_weights(blurred, grid, full, _EDGE_FLOOR, _EDGE_STEEPNESS)
+
+
+@inline
+def _binomial(a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+    return (a + e + np.float32(4) * (b + d) + np.float32(6) * c) * np.float32(1 / 16)
+
+
+@kernel
+def _blur(planes: Array, line: Array, out: Array) -> None:
+    """The left picture of (channels, 2, height, width) planes. `line` is room for a row and four more pixels."""
+    channels, height, width = out.shape
+    for channel in range(channels):
+        plane = planes[channel, 0]
+        for y in range(height):
+            a, b, c = plane[max(y - 2, 0)], plane[max(y - 1, 0)], plane[y]
+            d, e = plane[min(y + 1, height - 1)], plane[min(y + 2, height - 1)]
+            for x in range(width):
+                line[x + 2] = _binomial(a[x], b[x], c[x], d[x], e[x])
+            line[0] = line[1] = line[2]
+            line[-1] = line[-2] = line[-3]
+            for x in range(width):
+                out[channel, y, x] = _binomial(line[x], line[x + 1], line[x + 2], line[x + 3], line[x + 4])
 
 
 def _blurred_along_rows(picture: Array) -> Array:

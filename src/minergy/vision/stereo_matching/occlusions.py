@@ -13,10 +13,11 @@ import numpy as np
 
 from minergy._arrays import Array
 from minergy._jit import inline, kernel, unsigned
+from minergy._jit.vector import LANES, Vector, bits, least, like, load, most, store, where
 
 _WINDOW = 2  # the radius over which the costs of two claims are summed
 _REACH, _STRIDE = 4, 2  # of the pixels that vote in a median
-_LIKE = 16.0  # the difference in colour, in units of cost, at which a vote counts a quarter
+_LIKE = 100.0  # the difference in colour, in units of cost, from which a vote counts nothing
 _RUN = 40  # pixels from which a surface's slope is taken
 
 
@@ -30,15 +31,13 @@ def check_left_right(labels: Array, costs: Array, colours: Array, shifts: range)
     doubtful = failed.copy()
     doubtful[:, 1:] |= failed[:, :-1]  # the census windows of its neighbours overlap a failed pixel
     doubtful[:, :-1] |= failed[:, 1:]
-    low, high = shifts[0], shifts[-1]
     _fill_from_behind(filled, doubtful)
-    np.clip(filled, low, high, out=filled)
+    np.clip(filled, shifts[0], shifts[-1], out=filled)
     for here, there in (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1]):
         jumps = abs(filled[here] - filled[there]) > 1
         doubtful[here] |= jumps
         doubtful[there] |= jumps
-    _take_medians(filled, doubtful, colours, low, np.zeros(high - low + 1, np.float32), voted := filled.copy())
-    return voted, occluded.copy()
+    return _medians(filled, doubtful, colours[:, 0]), occluded.copy()
 
 
 def _summed_around(costs: Array) -> Array:
@@ -109,28 +108,45 @@ def _fill_from_behind(labels: Array, failed: Array) -> None:
             _extend(row, before, 1, len(row) - 1 - before)
 
 
+def _medians(labels: Array, doubtful: Array, left: Array) -> Array:
+    """Each doubtful pixel gets the weighted median of the labels around it."""
+    margins = (_REACH, _REACH), (_REACH, _REACH + LANES)
+    padded, colours = np.pad(labels, margins, "edge"), np.pad(left, ((0, 0), *margins), "edge")
+    around = np.arange(-_REACH, _REACH + 1, _STRIDE)
+    offsets, out = np.add.outer(around * padded.shape[1], around).ravel(), padded.copy()
+    votes = np.empty((len(offsets), LANES), np.float32)
+    _take_medians(padded, np.pad(doubtful, margins).view(np.uint8), colours, offsets, votes, out)
+    return out[_REACH:-_REACH, _REACH : -_REACH - LANES].copy()
+
+
+@inline
+def _vote(colours: Array, site: int, other: int) -> Vector:
+    """The fourth power of a likeness that falls from 1 to 0 as two pixels differ in colour."""
+    likeness = like(1, colours)
+    for c in range(len(colours)):
+        difference = load(colours, c * colours[0].size + site) - load(colours, c * colours[0].size + other)
+        likeness -= most(difference, -difference) * (1 / _LIKE)
+    squared = most(likeness, 0) * likeness
+    return squared * squared
+
+
 @kernel
-def _take_medians(labels: Array, doubtful: Array, colours: Array, low: int, votes: Array, out: Array) -> None:
-    """`votes` has a zero for each label from `low` on."""
+def _take_medians(labels: Array, doubtful: Array, colours: Array, offsets: Array, votes: Array, out: Array) -> None:
+    """Sixteen pixels at a time bisect the range of their voters' labels. The voters lie at flat `offsets`."""
     height, width = labels.shape
-    for y in range(height):
-        for x in range(width):
-            if not doubtful[y, x]:
+    for y in range(_REACH, height - _REACH):
+        for site in range(y * width + _REACH, (y + 1) * width - _REACH - LANES, LANES):
+            wanted, own = load(doubtful, site) != 0, load(labels, site)
+            if not bits(wanted):
                 continue
-            least, most, total = len(votes), 0, np.float32(0)
-            for v in range(max(y - _REACH, y % _STRIDE), min(y + _REACH + 1, height), _STRIDE):
-                for u in range(max(x - _REACH, x % _STRIDE), min(x + _REACH + 1, width), _STRIDE):
-                    unlike = np.float32(1)
-                    for c in range(len(colours)):
-                        unlike += abs(colours[c, 0, y, x] - colours[c, 0, unsigned(v), unsigned(u)]) * np.float32(
-                            1 / _LIKE
-                        )
-                    label, vote = labels[unsigned(v), unsigned(u)] - low, np.float32(1) / (unlike * unlike)
-                    votes[unsigned(label)] += vote
-                    least, most, total = min(least, label), max(most, label), total + vote
-            total /= np.float32(2)
-            for label in range(least, most + 1):
-                if total > 0:
-                    out[y, x] = label + low
-                total -= votes[unsigned(label)]
-                votes[unsigned(label)] = 0
+            low, high, half = own, own, like(0, votes)
+            for k in range(len(offsets)):
+                vote, label = _vote(colours, site, site + offsets[k]), load(labels, site + offsets[k])
+                store(votes, k * LANES, vote)
+                low, high, half = least(low, label), most(high, label), half + vote * 0.5
+            while bits(wanted & (low < high)):
+                middle, below = low + (high - low >> 1), like(0, votes)
+                for k in range(len(offsets)):
+                    below += where(load(labels, site + offsets[k]) <= middle, load(votes, k * LANES), 0)
+                low, high = where(below < half, middle + 1, low), where(below < half, high, middle)
+            store(out, site, where(wanted, low, own))

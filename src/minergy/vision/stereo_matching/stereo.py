@@ -6,6 +6,7 @@ left picture has contrast.
 Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", PAMI 2001.
 """
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +26,7 @@ from minergy.topology import Grid
 from minergy.vision.geometry.contrast import contrast_weights
 from minergy.vision.images import BLOCK, as_picture, normalised, sample_sites
 from minergy.vision.no_data import without_no_data
-from minergy.vision.stereo_matching.census import MatchCosts
+from minergy.vision.stereo_matching.census import PLAIN, MatchCosts, Matching
 from minergy.vision.stereo_matching.trws_bp import TrwsBp
 from minergy.vision.task import (
     check_options,
@@ -142,10 +143,21 @@ def stereo_model(
     return _in_memory(lazy_model(one, other, as_range(disparities), smoothness, cap, SERIAL), SERIAL)
 
 
+def _edge_weights(planes: Array, grid: Grid, smoothness: float) -> Array:
+    return contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, smoothness), _EDGE_FLOOR)
+
+
 def lazy_model(
-    one: Array, other: Array, shifts: range, smoothness: float, cap: int | None, run: Run, aligns: bool = False
+    one: Array,
+    other: Array,
+    shifts: range,
+    smoothness: float,
+    cap: int | None,
+    run: Run,
+    matching: Matching = PLAIN,
+    weigh: Callable[[Array, Grid, float], Array] = _edge_weights,
 ) -> Model:
-    """The model with costs that are computed on demand; see `MatchCosts` for `aligns`."""
+    """The model with costs that are computed on demand. `weigh` gives the edges' weights from `_planes`."""
     check_setting(smoothness, "smoothness")
     if cap is not None:
         check_count(cap, "cap", low=1, high=2**31)
@@ -156,8 +168,8 @@ def lazy_model(
     require_room(run, needed, f"preparing {grid.size:,} pixels")
 
     planes = _planes(one, other)
-    weights = contrast_weights(np.ascontiguousarray(planes[:, 0]), grid, np.full(2, float(smoothness)), _EDGE_FLOOR)
-    return Model(grid, MatchCosts(one, other, planes, shifts, aligns), Linear(cap), weights)
+    weights = weigh(planes, grid, float(smoothness))
+    return Model(grid, MatchCosts(one, other, planes, shifts, matching), Linear(cap), weights)
 
 
 def _planes(one: Array, other: Array) -> Array:

@@ -56,6 +56,8 @@ def test_family(name):
         pytest.param("mixed-sizes", 20650, id="an energy below the trivial bound, on which closure never ended"),
         pytest.param("kind/swamped", 7001961, id="a penalty so steep that its first step was rounded away"),
         pytest.param("small/layered", 7000255, id="tables beyond 64 bits in the search for an order"),
+        pytest.param("many", 8000402, id="huge weights in slots that are no edge"),
+        pytest.param("min-marginals", 8001402, id="a tiny margin beside a huge one, without edges"),
         pytest.param("submodular", 4000001, id="a set function on which the method cycles"),
     ],
 )

@@ -173,7 +173,7 @@ def _shares_of_energy(whole: Result, joined: Model, layout: SideBySide) -> list[
     unary = read(joined.unary).take(np.arange(0, labels.size * joined.n_labels, joined.n_labels) + labels.ravel())
     at_sites = np.multiply(unary.reshape(labels.shape), labels >= 0, dtype=np.int64)
     for edges in joined.topology.edge_blocks(STACK):  # each edge is charged to its first end
-        costs = joined.pair_costs(edges, labels[edges.tails], labels[edges.heads])
+        costs = joined.pair_costs(edges, labels[edges.tails], labels[edges.heads]).astype(np.int64, copy=False)
         if isinstance(edges.tails, np.ndarray):
             np.add.at(at_sites, edges.tails, costs)
         else:

@@ -136,3 +136,14 @@ def test_bad_input_is_refused():
     ]:
         with pytest.raises(mg.InputError, match=message):
             mg.min_marginals(*arguments, **options)
+
+
+@pytest.mark.parametrize("weight", [0, 1e-12, 1e9, 1e20])
+def test_small_margins_are_exact_though_most_costs_are_huge(weight):
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        rises = rng.normal(size=6) * 10.0 ** rng.choice([-9, -3, 0, 9, 30, 30], 6)
+        model = mg.Model(mg.Grid(6), np.maximum(np.c_[-rises, rises], 0), weights=[[0, 0, 0, 0, weight, 0]])
+        found = mg.min_marginals(model)
+        assert found.exact
+        assert found.margins[:4] == pytest.approx(abs(rises[:4]), 1e-9, 1e-9 * found.result.energy)

@@ -50,7 +50,7 @@ def whole_network(
 ) -> Generator[None, None, WholeNetwork]:
     """A network that is true to all cuts within `rise` of the minimum. Costs may be rounded to about `unit`.
 
-    Its numbers resolve the value of the cut and a typical cost, or else `least` if that is more.
+    Its numbers resolve the value of the cut and the smallest cost, or else `least` if that is more.
     """
     problem, topology = cut_problem(model, run, coarse_first=False), model.topology
     yield from problem.solve(run)
@@ -58,11 +58,11 @@ def whole_network(
     if problem.holds_edges_exactly and not unit:
         return WholeNetwork(problem, fixed_format(None, terminal_limit(problem.engine.lane)), balance, math.inf)
     sizes = abs(balance[np.isfinite(balance) & (balance != 0)].astype(float))
-    forbidden, ceiling = math.inf, edges.high or sizes.max(initial=0)
+    forbidden, ceiling = math.inf, edges.high or _smallest_cost(sizes)
     if edges.infinite:
         forbidden = sizes.sum() + edges.high * math.prod(topology.edge_shape) or 1.0
         ceiling = 2 * (forbidden + problem.flow + (rise if unit else 0))
-    scale = problem.flow + _typical_cost(sizes, _real(model, problem.capacity)) + unit
+    scale = problem.flow + _smallest_cost(sizes, _real(model, problem.capacity)) + unit
     wanted = min(ceiling, problem.flow + rise or math.inf) or 1.0
     ceiling = min(wanted, _RANGE * max(scale, least) or math.inf)
     reach = ceiling - problem.flow if ceiling < wanted and (edges.high or edges.infinite) else math.inf
@@ -82,10 +82,10 @@ def whole_network(
     return WholeNetwork(problem, form, balance, forbidden, reach)
 
 
-def _typical_cost(*kinds: Array) -> float:
-    """The lowest median among the kinds, since most costs of one kind may stand for hard constraints."""
+def _smallest_cost(*kinds: Array) -> float:
+    """The least that is positive and finite, or 0. No average would do, since most may stand for hard constraints."""
     positive = (costs[(costs > 0) & (costs < np.inf)] for costs in kinds)
-    return min((float(np.median(costs, overwrite_input=True)) for costs in positive if costs.size), default=0)
+    return min((float(costs.min()) for costs in positive if costs.size), default=0)
 
 
 def _real(model: Model, capacity: Array) -> Array:

@@ -128,7 +128,13 @@ def _proof() -> None:
     minimize(model, "combilp", time_limit=2)
 
 
+def _momentum() -> None:
+    for lane in (np.int16, np.int32, np.int64):
+        extrapolate(np.zeros(0, lane), np.zeros(0, lane), 0.5, 1)
+
+
 def _models() -> Steps:
+    yield "momentum", _momentum
     yield "proofs", _proof
     yield "small models on a graph with 8 labels", partial(_label, "graph", "int32", 8, 800)
     yield "chains and trees", lambda: minimize(Model(Grid(20), _costs((20, 3), "int32")))
@@ -256,8 +262,6 @@ def _searches() -> None:
     weights = _costs(graph.edge_shape, "int64") - 25
     minimize(Model(graph, _costs((graph.size, 2), "int64", 9), weights=weights), "semidefinite")
     minimize(Model(graph, np.zeros((graph.size, 2), np.int64), weights=weights), Trws(50, tighten=True))
-    for lane in (np.int16, np.int32, np.int64):
-        extrapolate(np.zeros(0, lane), np.zeros(0, lane), 0.5, 1)
 
 
 def _hard_proof(topology: Topology, labels: int) -> None:

@@ -53,9 +53,9 @@ def many_labels(portfolio: Portfolio, prover: Prover) -> Plan:
     if searches_first:
         yield from search_early(portfolio, prover)
 
-    momentum = portfolio.job.tolerance > 0  # a proof takes it up later, in wider lanes
-    relaxation = prover.relaxation = Relaxation(model, portfolio.job.run, spare=math.inf, momentum=momentum)
     portfolio.seeks_proof = math.prod(model.unary.shape) <= CHEAP_PROOF_COSTS and not model.terms
+    momentum = portfolio.job.tolerance > 0 and not portfolio.seeks_proof  # a proof takes it up later, in wider lanes
+    relaxation = prover.relaxation = Relaxation(model, portfolio.job.run, spare=math.inf, momentum=momentum)
     yield _opening(portfolio, relaxation)
     messages_fit = relaxation.iterations > 0
     if model.topology.size <= FEW_SITES and not eliminates_first(portfolio):

@@ -74,7 +74,8 @@ class Trws(Iterative):
         return extras_obstacle(model, Factor)
 
     def steps(self, model: Model, job: Job) -> Steps:
-        relaxation = Relaxation(model, job.run, spare=math.inf, momentum=True)
+        # Tightening closes less of the gap from messages that momentum has moved.
+        relaxation = Relaxation(model, job.run, spare=math.inf, momentum=not self.tighten)
         if job.init is not None:
             relaxation.offer(job.init)
         yield from relaxation.steps(self.iterations)

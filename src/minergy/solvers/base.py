@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from minergy._arrays import Array, Number
 from minergy._run import Run
 from minergy.model import Model
+from minergy.solvers.common import hub_rounding
 
 
 class Job(NamedTuple):
@@ -63,7 +64,6 @@ class Solver(ABC):
     exact: ClassVar[bool] = False
     heeds_tolerance: ClassVar[bool] = False
     reruns: ClassVar[bool] = False  # so `rerun.py` may seek a proof where rounding has left a gap
-    minds_hubs: ClassVar[bool] = False  # so the driver need not allow for `hub_rounding`
     at_home_on_graphs: ClassVar[bool] = False  # so a model on a sparse mask comes as the graph of its sites
     works_on_ranks: ClassVar[bool] = False  # so a model with `Candidates` comes as that of `model/ranks.py`
 
@@ -75,6 +75,10 @@ class Solver(ABC):
         """`obstacle`, with pauses and within the limits of a run. Override it where finding out can take long."""
         yield from ()
         return self.obstacle(model)
+
+    def loss(self, model: Model) -> float:
+        """The share of the costs that its steps may round away unawares, which their `Incumbent` allows for."""
+        return hub_rounding(model)
 
     @abstractmethod
     def steps(self, model: Model, job: Job) -> Steps:

@@ -19,7 +19,6 @@ from minergy.model.model import twin_bytes
 from minergy.model.ranks import RankedPairs, ranked, ranked_bytes
 from minergy.solvers.auto.solver import Auto
 from minergy.solvers.base import Job, Solver, Steps
-from minergy.solvers.common import hub_rounding
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.mincut.cut import MinCut
 from minergy.solvers.registry import SOLVERS, applicable
@@ -103,7 +102,7 @@ def minimize_within(
 
 def _drive(model: Model, method: Solver, job: Job) -> Result:
     tolerance = 0 if method.exact or method.heeds_tolerance else job.tolerance
-    best = Incumbent(model, job.init, 0 if method.minds_hubs else hub_rounding(model))
+    best = Incumbent(model, job.init, method.loss(model))
     return best.drive(_steps(method, model, best, job), job.run, method.name, tolerance, job.out)
 
 

@@ -37,10 +37,12 @@ class Kovtun(Solver):
     """
 
     name: ClassVar[str] = "kovtun"
-    minds_hubs: ClassVar[bool] = True
 
     def obstacle(self, model: Model) -> str | None:
         return extras_obstacle(model) or overflow_obstacle(model, 63 if _is_potts(model) else 58)
+
+    def loss(self, model: Model) -> float:
+        return 0.0  # each of its cuts allows for its own
 
     def steps(self, model: Model, job: Job) -> Steps:
         topology = model.topology

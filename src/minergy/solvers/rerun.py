@@ -18,7 +18,7 @@ from minergy.errors import TooLargeError
 from minergy.model import Model
 from minergy.model.costs import read
 from minergy.solvers.base import Job, Solver, Step, Steps
-from minergy.solvers.common import hub_rounding, is_negligible, paid_rounding, paid_sizes
+from minergy.solvers.common import is_negligible, paid_rounding, paid_sizes
 from minergy.solvers.incumbent import Incumbent
 from minergy.solvers.mincut.cut import rounding_margin
 from minergy.solvers.trivial_bound import negative_mass
@@ -70,7 +70,7 @@ def _by_a_margin(solver: Solver, model: Model, labels: Array, margin: float, job
 
 def _rerun(solver: Solver, model: Model, job: Job, wanted: float) -> Generator[None, None, Incumbent]:
     """The best of a run that ends once its labels are optimal, or the optimum is known to be above or below a value."""
-    found = Incumbent(model, loss=0 if solver.minds_hubs else hub_rounding(model))
+    found = Incumbent(model, loss=solver.loss(model))
     if not (yield from solver.examine(model, job.run)):
         for _ in found.follow(solver.steps(model, job)):
             if found.optimal or not found.bound < wanted <= found.energy:

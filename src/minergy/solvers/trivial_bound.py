@@ -20,6 +20,7 @@ def trivial_bound(model: Model) -> Number:
     return add_up([*_least_unaries(model), *map(exact_sum, _least_pair_costs(model)), *factors])
 
 
+@once()
 def negative_mass(model: Model) -> float:
     """The most that can cancel in a sum of costs, which its rounding is a share of."""
     return -sum(float(costs.sum(dtype=np.float64)) for costs in negative_costs(model))

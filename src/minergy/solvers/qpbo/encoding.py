@@ -17,7 +17,7 @@ from minergy._survey import EVERYWHERE
 from minergy.flow.fixed_point import DOWN, FixedPoint, finest_shift, fixed_format, in_units
 from minergy.model.binary import UNDECIDED, BinaryForm
 from minergy.model.costs import add_up, weigh
-from minergy.solvers.common import largest_cost
+from minergy.solvers.common import ROUNDING, largest_cost
 from minergy.solvers.qpbo.binary_problem import BinaryProblem
 from minergy.solvers.qpbo.ising import Ising, add_wide, merged, wide_value
 from minergy.solvers.qpbo.reduction import Factors, growth, reduce_factors
@@ -54,7 +54,7 @@ class Encoding(NamedTuple):
         if not self.error and not self.floor_size:
             return int(self.floor) - (-value // 2)
         rest = self.above_floor(value)
-        return self.floor + rest - 2.0**-46 * (self.floor_size + abs(rest) + abs(self.floor))
+        return self.floor + rest - ROUNDING * (self.floor_size + abs(rest) + abs(self.floor))
 
 
 def encode(problem: BinaryProblem, ceiling: float = math.inf, spare_bits: int = 0) -> Encoding:

@@ -33,7 +33,7 @@ from minergy.solvers.qpbo.probe import SPARE_BITS, improve, probe
 from minergy.solvers.qpbo.roof_dual import roof_dual
 from minergy.solvers.rerun import with_margin
 
-_CONFIRMATIONS = 4  # ties fall in the first round, so more than two are rare
+_CONFIRMATIONS = 4  # the most runs with a margin; the first gives up the ties, and the second may confirm the rest
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,6 @@ class Qpbo(Solver):
 
     name: ClassVar[str] = "qpbo"
     reruns: ClassVar[bool] = True
-    minds_hubs: ClassVar[bool] = True  # it rounds each term before it adds any
     at_home_on_graphs: ClassVar[bool] = True
     heeds_tolerance: ClassVar[bool] = True  # plain roof duality has nothing to stop early, and skips that test
     weak: bool = True
@@ -77,6 +76,9 @@ class Qpbo(Solver):
         if model.n_labels != 2:
             return f"roof duality needs two labels, and it has {model.n_labels}"
         return qpbo_obstacle(model)
+
+    def loss(self, model: Model) -> float:
+        return 0.0  # it rounds each term before it adds any
 
     def steps(self, model: Model, job: Job) -> Steps:
         with job.run.reserve(qpbo_bytes(model), "roof duality"):

@@ -9,8 +9,9 @@ from skimage import data, segmentation
 import minergy as mg
 from benchmarks.frustrated_problems import curvature, rounded
 from benchmarks.graph_problems import region_scene
-from benchmarks.grid_problems import from_strokes, pymaxflow_labels
+from benchmarks.grid_problems import from_strokes
 from benchmarks.harness import Table, duration, mean_times, race, times
+from benchmarks.suites.graphs import bkgco_solver
 from benchmarks.suites.moves import Problem
 from benchmarks.suites.pseudoflow import on_graph, on_grid
 from benchmarks.suites.roof import beside_thinqpbo
@@ -56,9 +57,7 @@ def _cut(problem):
 
 
 def _cut_ratio(problem):
-    (ours, value), (theirs, (peers_value, _)) = race(
-        partial(_cut, problem), partial(pymaxflow_labels, problem), seconds=1
-    )
+    (ours, value), (theirs, (peers_value, _)) = race(partial(_cut, problem), bkgco_solver(*problem.listed()), seconds=1)
     assert abs(value - peers_value) <= 1e-9 * value
     return ours, theirs
 
@@ -99,9 +98,9 @@ def _box_ratio(name):
 
 
 JOBS = {
-    ("Grid cut, 4 neighbours, integers", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 1).rounded(10)),
-    ("Grid cut, 8 neighbours, integers", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 2).rounded(10)),
-    ("Grid cut, 8 neighbours, float64", "PyMaxflow"): lambda name: _cut_ratio(_cut_problem(name, 2)),
+    ("Grid cut, 4 neighbours, integers", "bkgco"): lambda name: _cut_ratio(_cut_problem(name, 1).rounded(10)),
+    ("Grid cut, 8 neighbours, integers", "bkgco"): lambda name: _cut_ratio(_cut_problem(name, 2).rounded(10)),
+    ("Grid cut, 8 neighbours, float64", "bkgco"): lambda name: _cut_ratio(_cut_problem(name, 2)),
     ("Grid cut, 3-D, integers", "thinhpf"): lambda name: on_grid(_cut_problem(name, 1, _panned).rounded(10))[1:],
     ("Cut on superpixels", "thinhpf"): partial(_region_ratio, seeds_only=False),
     ("The same with seeds alone", "thinhpf"): partial(_region_ratio, seeds_only=True),

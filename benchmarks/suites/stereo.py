@@ -51,7 +51,7 @@ def _shares(left, right, count, truth):
 
 
 def _held_out(pairs):
-    title = "`disparity` as a share of SGBM's better mode, in the mean and at worst, on pairs that it was not tuned on"
+    title = "`disparity` as a share of SGBM's better mode, in the mean and at worst, on further pairs"
     table = Table(title, ["Pairs", "Off by more than 1", "Off by more than 0.5", "Time", "With 15% fewer off by 1"])
     groups = {name: [change(pairs["Venus"]), change(pairs["Motorcycle"])] for name, change in HARDER.items()}
     groups["Slanted planes"] = [slanted_planes(seed, count=(48, 32, 64)[seed % 3]) for seed in range(10, 58)]
